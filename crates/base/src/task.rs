@@ -1,6 +1,6 @@
 //! What a task asks of the scheduler.
 
-use crate::{Nanos, NodeId, ParseError, Share, TrustGroup};
+use crate::{Nanos, NodeId, ParseError, Share, Slowdown, TrustGroup};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
@@ -63,6 +63,10 @@ pub struct TaskSpec {
     /// How long one of an LC task's requests runs before the sibling CPU is kept idle for it.
     #[serde(skip)]
     pub sibling_threshold: Option<Nanos>,
+    /// How much slower batch jobs may make an LC task before paired pauses hold them back. `None`
+    /// is the default.
+    #[serde(default)]
+    pub max_slowdown: Option<Slowdown>,
     /// The tail latency that an LC task should stay under, for the policies that steer by it.
     #[serde(skip)]
     pub latency_target: Option<Nanos>,
@@ -94,6 +98,7 @@ impl TaskSpec {
             real_time: true,
             allow_stop: false,
             sibling_threshold: None,
+            max_slowdown: None,
             latency_target: None,
             node: None,
             trust_group: None,

@@ -60,5 +60,5 @@ pub use name::{PolicyName, UnknownPolicy};
 pub use picker::{Pick, WorkerPicker};
 pub use policy::{Policy, Settings};
 pub use shortfall::Obstacle;
-pub use signals::{Sample, Signals};
+pub use signals::{Sample, Served, Signals};
 pub use sizing::{Advice, SIZING_WINDOW, Sizer};

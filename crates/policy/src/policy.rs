@@ -9,6 +9,8 @@ use cotenant_base::{CpuSet, Nanos, TaskId, TaskSpec};
 pub struct Settings {
     /// The bytes a second at which a node's memory counts as saturated, if that is to be watched.
     pub bandwidth_threshold: Option<u64>,
+    /// Whether to find interference by paired pauses, which need no counters.
+    pub paired_pauses: bool,
     /// The ways of a last-level cache, or 0 if they cannot be divided.
     pub cache_ways: u32,
     /// The lowest and the highest clock in MHz, if it can be set.

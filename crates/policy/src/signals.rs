@@ -11,6 +11,15 @@ pub struct Sample {
     pub at: Nanos,
 }
 
+/// What a service has done since some moment in the past.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Served {
+    /// Requests that it has answered.
+    pub requests: u64,
+    /// The CPU time that they took, without the time that it spun for want of work.
+    pub time: Nanos,
+}
+
 /// What a machine can tell a policy. Each answer is `None` where it cannot, and may be late or wrong.
 pub trait Signals {
     /// When the request that is running on the CPU began to run there.
@@ -31,6 +40,11 @@ pub trait Signals {
 
     /// The CPU time that a task has used, without the time that it spun for want of work.
     fn busy_time(&self, _task: TaskId) -> Option<Nanos> {
+        None
+    }
+
+    /// A service's own speed. It is asked for as often as every 50 µs.
+    fn served(&self, _task: TaskId) -> Option<Served> {
         None
     }
 
