@@ -26,6 +26,14 @@ pub mod env {
     pub const CPUS: &str = "COTENANT_CPUS";
     /// The queueing-delay threshold.
     pub const THRESHOLD: &str = "COTENANT_THRESHOLD";
+    /// How long a request runs before its core is cleared for it, or `off`.
+    pub const SIBLING_THRESHOLD: &str = "COTENANT_SIBLING_THRESHOLD";
+    /// How much slower batch jobs may make the task, or `off`.
+    pub const MAX_SLOWDOWN: &str = "COTENANT_MAX_SLOWDOWN";
+    /// The name of the task's trust group.
+    pub const TRUST_GROUP: &str = "COTENANT_TRUST_GROUP";
+    /// The NUMA node that holds the task's memory.
+    pub const NODE: &str = "COTENANT_NODE";
     /// A config file in the original Caladan's format. The other variables override it.
     pub const CONFIG: &str = "COTENANT_CONFIG";
     /// The CPUs that a program under the shim is told it may use, as a list.

@@ -13,6 +13,7 @@ mod rules;
 mod shortfall;
 mod targets;
 mod task;
+mod trust;
 
 pub(crate) use admit::Admission;
 pub(crate) use machine::Machine;
@@ -61,6 +62,7 @@ pub(crate) struct Registry {
     warden: Option<Warden>,
     equipment: Equipment,
     census: Census,
+    groups: trust::Groups,
     idle_cgroups: IdleCgroups,
     chores: Chores,
     next_key: u64,
@@ -89,6 +91,7 @@ impl Registry {
             lc_group: settings.lc_group,
             equipment: Equipment::default(),
             census: Census::default(),
+            groups: trust::Groups::default(),
             idle_cgroups: IdleCgroups::default(),
             chores: Chores::default(),
             next_key: 0,
