@@ -1,6 +1,6 @@
 //! What a task asks of the scheduler.
 
-use crate::{Nanos, NodeId, ParseError, Share, Slowdown, TrustGroup};
+use crate::{GroupName, Nanos, NodeId, ParseError, Share, Slowdown, TrustGroup, parse_duration};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
@@ -61,7 +61,8 @@ pub struct TaskSpec {
     /// Whether a BE task may be paused with `SIGSTOP`, where it cannot be frozen.
     pub allow_stop: bool,
     /// How long one of an LC task's requests runs before the sibling CPU is kept idle for it.
-    #[serde(skip)]
+    /// [`Nanos::NEVER`] is off, and `None` leaves it to the program and the policy.
+    #[serde(default, rename = "sibling_threshold_ns")]
     pub sibling_threshold: Option<Nanos>,
     /// How much slower batch jobs may make an LC task before paired pauses hold them back. `None`
     /// is the default.
@@ -71,11 +72,15 @@ pub struct TaskSpec {
     #[serde(skip)]
     pub latency_target: Option<Nanos>,
     /// The NUMA node that holds its memory. With `None`, each thread's memory is where it runs.
-    #[serde(skip)]
+    #[serde(default)]
     pub node: Option<NodeId>,
     /// It shares a core only with tasks of the same group. `None` is a group like any other.
+    /// No client can choose this: the daemon sets it from [`Self::trust_name`] and who is asking.
     #[serde(skip)]
     pub trust_group: Option<TrustGroup>,
+    /// What its user calls that group.
+    #[serde(default, rename = "trust_group")]
+    pub trust_name: Option<GroupName>,
 }
 
 impl TaskSpec {
@@ -102,6 +107,7 @@ impl TaskSpec {
             latency_target: None,
             node: None,
             trust_group: None,
+            trust_name: None,
         }
     }
 
@@ -131,6 +137,45 @@ impl TaskSpec {
         self.min.unwrap_or(usual)
     }
 
+    /// Reads a [`Self::sibling_threshold`] as people type it: a time, `off` or `none`.
+    pub fn parse_sibling_threshold(text: &str) -> Result<Nanos, ParseError> {
+        let hint = "write a time with its unit, such as 50us, or off";
+        match text.trim().to_ascii_lowercase().as_str() {
+            "off" | "none" => Ok(Nanos::NEVER),
+            _ => match parse_duration(text).map(Nanos::from) {
+                // In Caladan's files zero is off, and to the controller it is "at once".
+                Ok(Nanos::ZERO) => Err("write off for no bans, or 1ns for a ban with each request"),
+                parsed => parsed.map_err(|_| hint),
+            }
+            .map_err(|hint| ParseError::new("sibling threshold", text, hint)),
+        }
+    }
+
+    /// Its sibling threshold, unless it has none or that is off.
+    pub fn bans_after(&self) -> Option<Nanos> {
+        self.sibling_threshold.filter(|time| *time != Nanos::NEVER)
+    }
+
+    /// Gives it a class. A service that is made a batch job loses what protected its speed.
+    pub fn reclass(&mut self, class: Class) {
+        if std::mem::replace(&mut self.class, class) == Class::Lc && class == Class::Be {
+            (self.sibling_threshold, self.max_slowdown) = (None, None);
+        }
+    }
+
+    /// Takes from `other` what this leaves unsaid about its maximum, its cores and its node.
+    pub fn fill_from(&mut self, other: &Self) {
+        self.max = self.max.or(other.max);
+        self.node = self.node.or(other.node);
+        if self.trust_name.is_none() {
+            (self.trust_name, self.trust_group) = (other.trust_name, other.trust_group);
+        }
+        if self.class == Class::Lc {
+            self.sibling_threshold = self.sibling_threshold.or(other.sibling_threshold);
+            self.max_slowdown = self.max_slowdown.or(other.max_slowdown);
+        }
+    }
+
     /// What makes this impossible on any machine, if anything does.
     pub fn contradiction(&self) -> Option<&'static str> {
         let lc = self.class == Class::Lc;
@@ -148,6 +193,10 @@ impl TaskSpec {
             Some("a BE task's minimum can be at most 0.5 CPUs; for more, make it LC")
         } else if self.max.is_some_and(|max| max < self.least()) {
             Some("the minimum is above the maximum; lower the one or raise the other")
+        } else if !lc && self.bans_after().is_some() {
+            Some("a BE task cannot have a sibling threshold; make it LC or drop the threshold")
+        } else if !lc && self.max_slowdown.is_some_and(|most| most != Slowdown::OFF) {
+            Some("a BE task cannot have a maximum slowdown; give that to the service that it slows")
         } else {
             None
         }

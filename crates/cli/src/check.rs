@@ -148,7 +148,7 @@ fn task_table(tasks: &[Declaration]) -> String {
         let cells = [name.clone(), processes]
             .into_iter()
             .chain(spec_cells(spec));
-        table.row(cells.chain([min, option.unwrap_or("-").into()]));
+        table.row(cells.chain([min, options(spec, option)]));
     }
     table.to_string()
 }
@@ -163,6 +163,11 @@ fn task_json(Declaration { name, target, spec }: &Declaration) -> Value {
         Target::Unit(unit) => json!({ "unit": unit }),
         Target::Program { program, user } => json!({ "program": program, "user": user }),
     };
+    task["max_slowdown"] = json!(match spec.class {
+        Class::Lc => spec.max_slowdown.unwrap_or_default().ratio(),
+        Class::Be => None,
+    });
+    task["trust_group"] = json!(spec.trust_name);
     task["min"] = json!(spec.least());
     task["real_time"] = json!(spec.real_time);
     task["allow_stop"] = json!(spec.allow_stop);
@@ -170,8 +175,8 @@ fn task_json(Declaration { name, target, spec }: &Declaration) -> Value {
 }
 
 fn caladan(config: CaladanConfig) -> Meaning {
-    let mut table = Table::new(SPEC_HEADING);
-    table.row(spec_cells(&config.spec));
+    let mut table = Table::new(SPEC_HEADING.into_iter().chain(["OPTIONS"]));
+    table.row((spec_cells(&config.spec).into_iter()).chain([options(&config.spec, None)]));
     let (mut runtime, mut slice) = (spec_json(&config.spec), String::new());
     if let Some(span) = config.time_slice {
         runtime["time_slice_us"] = json!(span.as_micros_f64());
@@ -234,11 +239,28 @@ fn spec_cells(spec: &TaskSpec) -> [String; 4] {
     ]
 }
 
+/// What few tasks have, and so has no column.
+fn options(spec: &TaskSpec, other: Option<&str>) -> String {
+    let options = [
+        other.map(String::from),
+        (spec.bans_after()).map(|time| format!("sibling threshold {time}")),
+        (spec.max_slowdown).map(|most| format!("max slowdown {most}")),
+        (spec.trust_name).map(|name| format!("trust group {name:?}")),
+        spec.node.map(|node| format!("node {node}")),
+    ];
+    match Vec::from_iter(options.into_iter().flatten()).join(", ") {
+        none if none.is_empty() => "-".into(),
+        listed => listed,
+    }
+}
+
 fn spec_json(spec: &TaskSpec) -> Value {
     json!({
         "class": spec.class,
         "guaranteed": spec.guaranteed,
         "max": spec.max,
         "threshold_us": spec.threshold.as_micros_f64(),
+        "sibling_threshold_us": spec.bans_after().map(|time| time.as_micros_f64()),
+        "node": spec.node,
     })
 }

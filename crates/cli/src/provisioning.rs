@@ -1,7 +1,8 @@
 //! The flags that `run` and `attach` share.
 
 use crate::Exit;
-use cotenant_base::{Class, Share, TaskSpec, parse_duration};
+use cotenant_abi::client::env;
+use cotenant_base::{Class, GroupName, Nanos, NodeId, Share, Slowdown, TaskSpec, parse_duration};
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -23,7 +24,19 @@ pub struct Provisioning {
     min: Option<Share>,
     /// The queueing delay at which it gets another CPU [default: 10us]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pub threshold: Option<Duration>,
+    threshold: Option<Duration>,
+    /// How long an LC task's request runs before the rest of its core is kept idle [default: off]
+    #[arg(long, value_name = "TIME|off", value_parser = TaskSpec::parse_sibling_threshold)]
+    sibling_threshold: Option<Nanos>,
+    /// How much slower batch jobs may make an LC task before they are paused [default: 1.25]
+    #[arg(long, value_name = "RATIO|off")]
+    max_slowdown: Option<Slowdown>,
+    /// Share a core only with tasks of this group
+    #[arg(long, value_name = "NAME")]
+    trust_group: Option<GroupName>,
+    /// The NUMA node that holds its memory, whose CPUs it gets first
+    #[arg(long, value_name = "N", value_parser = node)]
+    node: Option<NodeId>,
     /// Never put this service in a real-time class
     #[arg(long)]
     no_real_time: bool,
@@ -38,12 +51,43 @@ fn whole_cpus(text: &str) -> Result<u32, &'static str> {
         .map_err(|_| "a guarantee is a whole number of CPUs")
 }
 
+fn node(text: &str) -> Result<NodeId, &'static str> {
+    let number = text.trim().parse();
+    number.map(NodeId).map_err(|_| "write one node's number")
+}
+
 impl Provisioning {
+    /// The variables that tell a runtime of the optional flags that were given.
+    pub fn environment(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
+        let time = |time: Nanos| match time {
+            Nanos::NEVER => "off".into(),
+            Nanos(nanos) => format!("{nanos}ns"),
+        };
+        let variables = [
+            (env::MAX, self.max.map(|max| max.to_string())),
+            (
+                env::THRESHOLD,
+                self.threshold
+                    .map(|delay| format!("{}ns", delay.as_nanos())),
+            ),
+            (env::SIBLING_THRESHOLD, self.sibling_threshold.map(time)),
+            (
+                env::MAX_SLOWDOWN,
+                self.max_slowdown.map(|most| most.to_string()),
+            ),
+            (env::TRUST_GROUP, self.trust_group.map(String::from)),
+            (env::NODE, self.node.map(|node| node.to_string())),
+        ];
+        (variables.into_iter()).filter_map(|(name, value)| Some((name, value?)))
+    }
+
     pub fn spec(&self) -> anyhow::Result<TaskSpec> {
         let mut spec = TaskSpec::new(self.class);
         (spec.guaranteed, spec.max, spec.min) = (self.guaranteed, self.max, self.min);
         (spec.real_time, spec.allow_stop) = (!self.no_real_time, self.allow_stop);
         spec.threshold = self.threshold.map_or(spec.threshold, Into::into);
+        (spec.sibling_threshold, spec.max_slowdown) = (self.sibling_threshold, self.max_slowdown);
+        (spec.trust_name, spec.node) = (self.trust_group, self.node);
         spec.contradiction()
             .map_or(Ok(spec), |why| Err(Exit::bad_input(why)))
     }

@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             .into()
     };
     let request = Request::Launch {
-        name: args.provisioning.name.unwrap_or_else(file_name),
+        name: args.provisioning.name.clone().unwrap_or_else(file_name),
         spec,
     };
     let Reply::Admitted {
@@ -54,10 +54,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     };
 
     // A runtime registers with these, now and with each later daemon.
-    let threshold = args
-        .provisioning
-        .threshold
-        .map(|delay| format!("{}ns", delay.as_nanos()));
     let mut command = Command::new(program);
     command
         .args(&args.command[1..])
@@ -67,8 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .env(env::GUARANTEED, spec.guaranteed.to_string())
         .env(env::CPUS, cpus.to_string())
         .envs(preload.into_iter().flatten())
-        .envs(spec.max.map(|max| (env::MAX, max.to_string())))
-        .envs(threshold.map(|delay| (env::THRESHOLD, delay)));
+        .envs(args.provisioning.environment());
     let error = match stoppable {
         true => shield::stand_in_for(&mut command),
         false => command.exec(),

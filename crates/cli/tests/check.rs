@@ -87,7 +87,8 @@ fn a_daemons_config_is_explained() {
     let redis = json!({
         "name": "redis-server", "target": { "unit": "redis-server" }, "class": "lc",
         "guaranteed": 2, "max": 4.0, "min": 0.0, "threshold_us": 50.0,
-        "real_time": true, "allow_stop": false,
+        "real_time": true, "allow_stop": false, "sibling_threshold_us": 80.0,
+        "max_slowdown": 1.25, "trust_group": "shop", "node": null,
     });
     assert_eq!(report["tasks"][0], redis);
 }
@@ -101,7 +102,10 @@ fn a_caladan_config_is_explained_with_what_has_no_effect() {
 
     let report = folder.report();
     assert_eq!(report["format"], "caladan");
-    let runtime = json!({ "class": "lc", "guaranteed": 2, "max": 4.0, "threshold_us": 10.0 });
+    let runtime = json!({
+        "class": "lc", "guaranteed": 2, "max": 4.0, "threshold_us": 10.0,
+        "sibling_threshold_us": null, "node": null,
+    });
     assert_eq!(report["runtime"], runtime);
 }
 

@@ -7,7 +7,9 @@ use crate::worker::{Worker, lookout};
 use crate::{Runtime, ThreadBuilder, arch, carrier, interrupt, nanosleep, overflow};
 use cotenant_abi::MAX_WORKERS;
 use cotenant_abi::client::{CallError, env};
-use cotenant_base::{CaladanConfig, Class, Nanos, Share, TaskSpec, parse_duration};
+use cotenant_base::{
+    CaladanConfig, Class, Nanos, NodeId, Share, Slowdown, TaskSpec, parse_duration,
+};
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
@@ -39,13 +41,16 @@ pub enum Error {
 ///
 /// The operator has the last word: what `cotenant run` is told overrides what is set here. It passes
 /// that on in `COTENANT_NAME`, `COTENANT_CLASS`, `COTENANT_GUARANTEED`, `COTENANT_MAX`,
-/// `COTENANT_THRESHOLD`, `COTENANT_CPUS` and `COTENANT_SOCKET`. `COTENANT_CONFIG` names a
+/// `COTENANT_THRESHOLD`, `COTENANT_SIBLING_THRESHOLD`, `COTENANT_MAX_SLOWDOWN`,
+/// `COTENANT_TRUST_GROUP`, `COTENANT_NODE`, `COTENANT_CPUS` and `COTENANT_SOCKET`. `COTENANT_CONFIG` names a
 /// [config file](Self::config_file), which overrides the program and yields to those variables.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
     name: Option<String>,
     spec: TaskSpec,
+    /// Why a setting could not be taken, which starting reports.
+    fault: Option<String>,
     workers: Option<usize>,
     /// How many CPUs `cotenant run` says that it could get. Its affinity shows only those it has.
     cpus: Option<usize>,
@@ -68,6 +73,7 @@ impl Builder {
         Self {
             name: None,
             spec: TaskSpec::new(Class::Lc),
+            fault: None,
             workers: None,
             cpus: None,
             stack_size: 256 << 10,
@@ -109,8 +115,42 @@ impl Builder {
         self
     }
 
-    /// Takes the class, guarantee, threshold, and any maximum and time slice from a runtime config file of the
-    /// original Caladan. That format's defaults apply, so a file that names no priority and no
+    /// How long a service's request runs before the other CPUs of its core are kept idle for it.
+    /// The default is never.
+    pub fn sibling_threshold(mut self, time: Duration) -> Self {
+        self.spec.sibling_threshold = Some(time.into());
+        self
+    }
+
+    /// How many times as long batch jobs may make a service's requests before they are paused for
+    /// it: from 1.05 to 1000, or `None` for no limit. The default is 1.25.
+    pub fn max_slowdown(mut self, ratio: Option<f64>) -> Self {
+        self.spec.max_slowdown = self.unless_faulty(Slowdown::try_from(ratio));
+        self
+    }
+
+    /// The task shares a core only with tasks to which its user has given the same group: a name of
+    /// 1 to 63 bytes. That needs the right to run a service.
+    pub fn trust_group(mut self, name: &str) -> Self {
+        self.spec.trust_name = self.unless_faulty(name.parse());
+        self
+    }
+
+    /// The NUMA node that holds the task's memory, whose CPUs it then gets first.
+    pub fn node(mut self, node: u32) -> Self {
+        self.spec.node = Some(NodeId(node));
+        self
+    }
+
+    fn unless_faulty<T>(&mut self, setting: Result<T, impl Display>) -> Option<T> {
+        setting
+            .map_err(|why| self.fault = Some(why.to_string()))
+            .ok()
+    }
+
+    /// Takes the class, guarantee, threshold, and any maximum, sibling threshold, node and time
+    /// slice from a runtime config file of the original Caladan.
+    /// That format's defaults apply, so a file that names no priority and no
     /// guarantee makes the task BE. Keys that have no effect here are noted on standard error.
     ///
     /// # Errors
@@ -219,9 +259,8 @@ impl Builder {
         for note in &file.notes {
             let _ = writeln!(io::stderr(), "cotenant: note: {note}");
         }
-        let max = file.spec.max.or(self.spec.max);
-        self.spec = file.spec;
-        self.spec.max = max;
+        let own = std::mem::replace(&mut self.spec, file.spec);
+        self.spec.fill_from(&own);
         if let Some(slice) = file.time_slice {
             self.time_slice = (slice != Nanos::ZERO).then(|| MIN_SLICE.max(slice.into()));
         }
@@ -233,11 +272,17 @@ impl Builder {
             self.obey_file(path.as_ref())?;
         }
         let spec = &mut self.spec;
-        spec.class = variable(env::CLASS, str::parse)?.unwrap_or(spec.class);
+        spec.reclass(variable(env::CLASS, str::parse)?.unwrap_or(spec.class));
         spec.guaranteed = variable(env::GUARANTEED, str::parse)?.unwrap_or(spec.guaranteed);
         spec.max = variable(env::MAX, str::parse)?.or(spec.max);
         spec.threshold =
             variable(env::THRESHOLD, parse_duration)?.map_or(spec.threshold, Into::into);
+        spec.sibling_threshold =
+            variable(env::SIBLING_THRESHOLD, TaskSpec::parse_sibling_threshold)?
+                .or(spec.sibling_threshold);
+        spec.max_slowdown = variable(env::MAX_SLOWDOWN, str::parse)?.or(spec.max_slowdown);
+        spec.trust_name = variable(env::TRUST_GROUP, str::parse)?.or(spec.trust_name);
+        spec.node = variable(env::NODE, str::parse)?.map(NodeId).or(spec.node);
         self.cpus = variable(env::CPUS, str::parse)?;
         self.name = variable(env::NAME, str::parse::<String>)?.or(self.name.take());
         let socket = std::env::var_os(env::SOCKET).filter(|path| !path.is_empty());
@@ -247,7 +292,7 @@ impl Builder {
 
     /// The number of workers, and the size of a stack.
     fn sizes(&self) -> Result<(usize, usize), String> {
-        if let Some(why) = self.spec.contradiction() {
+        if let Some(why) = self.fault.as_deref().or(self.spec.contradiction()) {
             return Err(why.into());
         }
         let visible = || std::thread::available_parallelism().map_or(1, usize::from);

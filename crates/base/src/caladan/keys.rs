@@ -1,6 +1,6 @@
 //! The original's keys: what each takes, and what becomes of it here.
 
-use crate::{Class, MAX_CPUS, Nanos, parse_duration};
+use crate::{Class, MAX_CPUS, Nanos, NodeId, parse_duration};
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 
@@ -12,6 +12,9 @@ pub(super) enum Setting {
     Class(Class),
     Threshold(Nanos),
     TimeSlice(Nanos),
+    /// Zero is off.
+    SiblingThreshold(Nanos),
+    Node(NodeId),
     /// Nothing that this runtime does, for this reason.
     Ignored(&'static str),
 }
@@ -20,9 +23,7 @@ type Read = fn(&str) -> Result<Setting, String>;
 
 const CPUS: u32 = MAX_CPUS as u32;
 const SPINNING: Setting = Setting::Ignored("a worker with nothing to do always parks");
-const SIBLINGS: Setting = Setting::Ignored("sibling hyperthreads are not policed");
 const NETWORK: Setting = Setting::Ignored("sockets use Linux's network stack and its addresses");
-const NODE: Setting = Setting::Ignored("the daemon chooses the CPUs");
 const LOG: Setting = Setting::Ignored("the runtime keeps no log");
 const STORAGE: Setting = Setting::Ignored("the runtime drives no storage device");
 const PAGES: Setting = Setting::Ignored("huge pages follow Linux's own setting");
@@ -36,7 +37,7 @@ pub(super) const KEYS: [(&str, Read); 21] = [
     ("runtime_priority", |text| text.parse().map(Setting::Class).map_err(|e| e.to_string())),
     ("runtime_qdelay_us", |text| micros(text).map(Setting::Threshold)),
     ("runtime_spinning_kthreads", |text| whole(text, 0..=CPUS).and(Ok(SPINNING))),
-    ("runtime_ht_punish_us", |text| micros(text).and(Ok(SIBLINGS))),
+    ("runtime_ht_punish_us", |text| micros(text).map(Setting::SiblingThreshold)),
     ("runtime_quantum_us", |text| micros(text).map(Setting::TimeSlice)),
     ("host_addr", |text| address(text).and(Ok(NETWORK))),
     ("host_netmask", |text| netmask(text).and(Ok(NETWORK))),
@@ -47,7 +48,7 @@ pub(super) const KEYS: [(&str, Read); 21] = [
     ("enable_directpath", |_| Ok(NETWORK)),
     ("directpath_strided_rx", |_| Ok(NETWORK)),
     ("directpath_pci", |text| pci(text).and(Ok(NETWORK))),
-    ("preferred_socket", |text| whole(text, 0..=CPUS - 1).and(Ok(NODE))),
+    ("preferred_socket", |text| whole(text, 0..=CPUS - 1).map(NodeId).map(Setting::Node)),
     ("log_level", |text| whole(text, 0..=255).and(Ok(LOG))),
     ("enable_storage", |_| Ok(STORAGE)),
     ("enable_transparent_hugepages", |_| Ok(PAGES)),

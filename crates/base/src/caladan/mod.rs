@@ -165,7 +165,7 @@ fn note_ignored(entries: &[Entry], findings: &mut Findings) {
 
 fn provision(entries: &[Entry], findings: &mut Findings) -> TaskSpec {
     let mut spec = TaskSpec::new(Class::Be);
-    let (mut class, mut guarantee_line) = (None, 1);
+    let (mut class, mut guarantee_line, mut sibling_line) = (None, 1, 1);
     let mut latest = HashMap::new();
     for entry @ &Entry { line, key, setting } in entries {
         match setting {
@@ -173,6 +173,11 @@ fn provision(entries: &[Entry], findings: &mut Findings) -> TaskSpec {
             Setting::Guaranteed(cpus) => (spec.guaranteed, guarantee_line) = (cpus, line),
             Setting::Class(stated) => class = Some(stated),
             Setting::Threshold(delay) => spec.threshold = delay,
+            Setting::SiblingThreshold(Nanos::ZERO) => spec.sibling_threshold = Some(Nanos::NEVER),
+            Setting::SiblingThreshold(time) => {
+                (spec.sibling_threshold, sibling_line) = (Some(time), line);
+            }
+            Setting::Node(node) => spec.node = Some(node),
             Setting::TimeSlice(_) | Setting::Ignored(_) => {}
         }
         if let Some(earlier) = latest.insert(key, entry)
@@ -189,6 +194,11 @@ fn provision(entries: &[Entry], findings: &mut Findings) -> TaskSpec {
         findings.note(guarantee_line, what);
     }
     spec.class = class.unwrap_or(Class::Be);
+    if spec.class == Class::Be && spec.bans_after().is_some() {
+        spec.sibling_threshold = None;
+        let what = "`runtime_ht_punish_us` has no effect on a BE task; add `runtime_priority lc`";
+        findings.note(sibling_line, what);
+    }
     // With these keys, every contradiction is one with the guarantee.
     if let Some(why) = spec.contradiction() {
         findings.error(guarantee_line, why);

@@ -1,5 +1,5 @@
 use super::*;
-use crate::Nanos;
+use crate::{Nanos, NodeId};
 
 fn parse(text: &str) -> Result<CaladanConfig, String> {
     CaladanConfig::parse(Path::new("f"), text).map_err(|error| error.to_string())
@@ -34,11 +34,11 @@ fn a_task_is_be_unless_it_says_otherwise_or_has_a_guarantee() {
 
 #[test]
 fn every_other_key_is_accepted_and_named_in_a_note() {
-    let text = "runtime_spinning_kthreads 1\nruntime_ht_punish_us 0\n\
+    let text = "runtime_spinning_kthreads 1\nruntime_ht_punish_us 40\n\
                 host_addr 10.0.0.2\nhost_netmask 255.255.0.0\nhost_gateway 10.0.0.1\n\
                 host_mtu 9000\nhost_mac 2:0:0:0:0:AB\nstatic_arp 10.0.0.3 02:00:00:00:00:03\n\
                 static_arp 10.0.0.4 02:00:00:00:00:04\nenable_directpath fs\n\
-                directpath_strided_rx\ndirectpath_pci 0000:3b:00.0\npreferred_socket 1\n\
+                directpath_strided_rx\ndirectpath_pci 0000:3b:00.0\n\
                 log_level 5\nenable_storage 0\nenable_transparent_hugepages\ndisable_watchdog true";
     let config = parse(text).unwrap();
     assert_eq!(config.spec, TaskSpec::new(Class::Be));
@@ -46,6 +46,16 @@ fn every_other_key_is_accepted_and_named_in_a_note() {
     for (_, line) in lines(text) {
         let key = format!("`{}`", split(line).0);
         assert_eq!(notes.matches(&key).count(), 1, "{key} in {notes}");
+    }
+}
+
+#[test]
+fn a_service_takes_its_sibling_threshold_and_node_and_zero_is_off() {
+    let text = "runtime_priority lc\npreferred_socket 1\nruntime_ht_punish_us";
+    for (micros, time) in [(40, Nanos(40_000)), (0, Nanos::NEVER)] {
+        let CaladanConfig { spec, notes, .. } = parse(&format!("{text} {micros}")).unwrap();
+        assert_eq!(spec.sibling_threshold, Some(time));
+        assert_eq!((spec.node, notes.len()), (Some(NodeId(1)), 0));
     }
 }
 

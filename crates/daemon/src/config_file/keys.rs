@@ -43,6 +43,10 @@ const TASK_KEYS: &[&str] = &[
     "max",
     "min",
     "threshold",
+    "sibling_threshold",
+    "max_slowdown",
+    "trust_group",
+    "node",
     "real_time",
     "allow_stop",
     "unit",
@@ -52,7 +56,7 @@ const TASK_KEYS: &[&str] = &[
     "user",
 ];
 /// What other tools call a task's keys.
-const SYNONYMS: [(&str, &str); 7] = [
+const SYNONYMS: [(&str, &str); 9] = [
     ("priority", "class"),
     ("service", "unit"),
     ("command", "program"),
@@ -60,4 +64,6 @@ const SYNONYMS: [(&str, &str); 7] = [
     ("process", "program"),
     ("limit", "max"),
     ("qdelay", "threshold"),
+    ("numa", "node"),
+    ("ht_punish", "sibling_threshold"),
 ];

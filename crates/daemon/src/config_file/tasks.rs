@@ -3,7 +3,7 @@
 use super::{keys, targets};
 use cotenant_abi::target::{Declaration, MAX_NAME};
 use cotenant_base::toml_file::{Reader, Section, Table, values};
-use cotenant_base::{Class, TaskSpec};
+use cotenant_base::{Class, GroupName, NodeId, TaskSpec};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
@@ -72,8 +72,21 @@ fn spec(reader: &mut Reader<'_>, table: &Table<'_>) -> Option<TaskSpec> {
     let threshold = reader.get(table, "threshold", values::duration);
     let real_time = reader.get(table, "real_time", values::switch);
     let allow_stop = reader.get(table, "allow_stop", values::switch);
+    let sibling_threshold = reader.get(table, "sibling_threshold", |value| {
+        let wanted = "a duration, such as \"50us\", or \"off\"";
+        values::parsed(value, wanted, TaskSpec::parse_sibling_threshold)
+    });
+    let max_slowdown = reader.get(table, "max_slowdown", |value| {
+        values::parsed(value, "a ratio, such as 1.25, or \"off\"", str::parse)
+    });
+    let trust_name = reader.get(table, "trust_group", |value| {
+        GroupName::try_from(values::name(value)?).map_err(|why| why.to_string())
+    });
+    let node = reader.get(table, "node", values::whole).map(NodeId);
 
     let mut spec = TaskSpec::new(class?);
+    (spec.sibling_threshold, spec.max_slowdown) = (sibling_threshold, max_slowdown);
+    (spec.trust_name, spec.node) = (trust_name, node);
     (spec.max, spec.min) = (max, min);
     spec.guaranteed = guaranteed.unwrap_or(spec.guaranteed);
     spec.threshold = threshold.unwrap_or(spec.threshold);

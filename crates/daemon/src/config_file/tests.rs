@@ -1,6 +1,6 @@
 use super::*;
 use cotenant_abi::target::Target;
-use cotenant_base::{Class, CpuId, Nanos, Share, TaskSpec};
+use cotenant_base::{Class, CpuId, Nanos, NodeId, Share, TaskSpec};
 
 /// Three lines that are a whole task.
 const TASK: &str = "[[task]]\nclass = 'lc'\nunit = 'redis'\n";
@@ -58,6 +58,29 @@ fn cpus_are_a_list_a_number_or_an_array() {
     for (word, mode) in [("None", SchedulerCpu::None), ("auto", SchedulerCpu::Auto)] {
         let file = parse(&format!("scheduler_cpu = '{word}'")).unwrap();
         assert_eq!(file.scheduler_cpu, Some(mode));
+    }
+}
+
+#[test]
+fn a_service_says_how_it_shares_cores_and_where_its_memory_is() {
+    let spec = |keys: &str| parse(&format!("{TASK}{keys}")).unwrap().tasks[0].spec;
+    let all = spec("sibling_threshold = '40us'\nmax_slowdown = 1.5\ntrust_group = 7\nnode = 1");
+    assert_eq!(all.bans_after(), Some(Nanos::from_micros(40)));
+    assert_eq!(all.max_slowdown, "1.5".parse().ok());
+    assert_eq!(
+        (all.trust_name, all.node),
+        ("7".parse().ok(), Some(NodeId(1)))
+    );
+    for word in ["off", "None"] {
+        let off = spec(&format!("sibling_threshold = '{word}'"));
+        assert_eq!(off.sibling_threshold, Some(Nanos::NEVER));
+    }
+    let bad = "sibling_threshold = 0\nmax_slowdown = 1\ntrust_group = true\nnode = -1";
+    let causes = [(4, "write off"), (5, "ratio"), (6, "text"), (7, "whole")];
+    refused(&format!("{TASK}{bad}"), &causes);
+    for key in ["sibling_threshold = '1ms'", "max_slowdown = 2"] {
+        let text = format!("[[task]]\nclass = 'be'\nunit = 'a'\n{key}");
+        refused(&text, &[(1, "a BE task cannot have")]);
     }
 }
 

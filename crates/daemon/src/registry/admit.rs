@@ -53,7 +53,8 @@ impl Registry {
         name: String,
         spec: TaskSpec,
     ) -> Result<Key, String> {
-        let task = Task::new(self.vet(caller, name, spec)?, spec, caller.uid);
+        let name = self.vet(caller, name, spec)?;
+        let task = Task::new(name, self.groups.resolve(spec, caller.uid), caller.uid);
         self.take_on(task, vec![caller.process], Origin::Launched(caller.process))
     }
 
@@ -77,6 +78,8 @@ impl Registry {
                 "a minimum over {most} takes time from the services, so it needs the right to run an LC task"
             ));
         }
+        self.vet_group(caller, &spec)?;
+        self.vet_node(&spec)?;
         let owned = self
             .tasks
             .values()
@@ -92,6 +95,21 @@ impl Registry {
         }
         spec.contradiction()
             .map_or_else(|| Ok(self.free_name(name)), |why| Err(why.into()))
+    }
+
+    /// A node that is there will do, even with no managed CPU: its CPUs may be offline for now.
+    pub(super) fn vet_node(&self, spec: &TaskSpec) -> Result<(), String> {
+        let Some(node) = spec.node else { return Ok(()) };
+        // A kernel that is built without NUMA has no such list, and one node.
+        let list = std::fs::read_to_string(self.host.root().join("sys/devices/system/node/online"));
+        let list = list.as_deref().map_or("0", str::trim);
+        let has_it = |nodes: CpuSet| nodes.iter().any(|listed| listed.0 == node.0);
+        match list.parse().is_ok_and(has_it) {
+            true => Ok(()),
+            false => Err(format!(
+                "this machine has no NUMA node {node}; name one that it has ({list}), or none"
+            )),
+        }
     }
 
     pub(super) fn free_name(&self, name: String) -> String {
@@ -138,6 +156,12 @@ impl Registry {
             "a program"
         };
         tracing::info!("{name} is {what} of class {class}, pid {pid}");
+        let mut usable = self.machine.layout.managed.cpus().iter();
+        if let Some(node) = task.spec.node
+            && !usable.any(|cpu| cpu.node == node && task.berth.allowed.contains(cpu.id))
+        {
+            tracing::warn!("{name} can use no managed CPU on node {node}, so it runs on others");
+        }
         self.next_key += 1;
         let key = key.unwrap_or(Key(self.next_key));
         self.tasks.insert(key, task);

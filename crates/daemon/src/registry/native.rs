@@ -49,11 +49,18 @@ impl Registry {
             return self.observe_runtime(caller, parent, name, spec, connection);
         }
         let adopted = parent.filter(|key| !self.tasks[key].is_native());
+        // A group that it has inherited needs no right of its own, and cannot be left.
+        let inherited = parent.map(|key| self.tasks[&key].spec);
+        let inherited = inherited.filter(|spec| spec.trust_name.is_some());
+        spec.trust_name.take_if(|_| inherited.is_some());
         let name = match adopted.map(|key| &self.tasks[&key]) {
             Some(task) => {
-                (spec.class, spec.guaranteed) = (task.spec.class, task.spec.guaranteed);
-                (spec.max, spec.min) = (task.spec.max.or(spec.max), task.spec.min);
-                spec.real_time &= task.spec.real_time;
+                let own = std::mem::replace(&mut spec, task.spec);
+                self.vet_group(&caller, &own)?;
+                spec.fill_from(&own);
+                self.vet_node(&spec)?;
+                spec.threshold = own.threshold;
+                spec.real_time &= own.real_time;
                 task.name.clone()
             }
             None => {
@@ -62,6 +69,10 @@ impl Registry {
                 self.vet(&caller, name, spec)?
             }
         };
+        match inherited {
+            Some(from) => (spec.trust_name, spec.trust_group) = (from.trust_name, from.trust_group),
+            None => spec = self.groups.resolve(spec, caller.uid),
+        }
         if let Some(why) = spec.contradiction() {
             return Err(why.into());
         }

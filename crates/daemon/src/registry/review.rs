@@ -42,6 +42,7 @@ impl Registry {
             self.review_brake(task, &trees);
         }
         self.tasks.extend(tasks);
+        self.review_groups();
         let truce = self.truce();
         if let Some(warden) = &mut self.warden {
             warden.set_brief_rests(brief);

@@ -67,7 +67,11 @@ impl Registry {
         if by_pid.is_some() && members.is_empty() {
             return Err(format!("{target} has exited"));
         }
-        let task = Task::new(name.clone(), spec, caller.uid);
+        let task = Task::new(
+            name.clone(),
+            self.groups.resolve(spec, caller.uid),
+            caller.uid,
+        );
         let key = (!members.is_empty())
             .then(|| self.take_on(task, members, origin))
             .transpose()?;
@@ -195,7 +199,8 @@ impl Registry {
             return Ok(());
         }
         let (name, before) = (name.clone(), rule.obstacle.clone());
-        let taken = self.take_on(Task::new(name.clone(), *spec, rule.uid), members, origin);
+        let task = Task::new(name.clone(), self.groups.resolve(*spec, rule.uid), rule.uid);
+        let taken = (self.vet_node(&task.spec)).and_then(|()| self.take_on(task, members, origin));
         if let Some(why) = taken.as_ref().err().filter(|why| **why != before) {
             tracing::warn!("{} is not managed: {why}", printable(&name));
         }
