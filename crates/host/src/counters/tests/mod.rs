@@ -1,0 +1,67 @@
+//! Made-up sysfs trees. Those that are opened describe Linux's software events.
+
+mod catalog;
+mod counting;
+mod resctrl;
+mod scaling;
+
+use super::*;
+use cotenant_base::{CoreId, Cpu, CpuId, LlcId, PackageId};
+use std::io::Write;
+use tempfile::TempDir;
+
+struct Tree(TempDir);
+
+impl Tree {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn put(&self, path: &str, text: &str) -> &Self {
+        let path = self.0.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, format!("{text}\n")).unwrap();
+        self
+    }
+
+    /// A PMU with x86's usual format, which `files` may override.
+    fn pmu(&self, name: &str, number: u32, files: &[(&str, &str)]) -> &Self {
+        let usual = [
+            ("type", &*number.to_string()),
+            ("format/event", "config:0-7"),
+            ("format/umask", "config:8-15"),
+        ];
+        for (file, text) in usual.iter().chain(files) {
+            self.put(&format!("{}/{name}/{file}", pmu::DEVICES), text);
+        }
+        self
+    }
+
+    fn catalog(&self, machine: &Topology) -> Catalog {
+        Catalog::read(self.0.path(), machine)
+    }
+}
+
+/// From each CPU's id, node and package.
+fn machine(cpus: &[[u32; 3]]) -> Topology {
+    let cpu = |&[id, node, package]: &[u32; 3]| Cpu {
+        id: CpuId(id),
+        core: CoreId(id),
+        llc: LlcId(package),
+        node: NodeId(node),
+        package: PackageId(package),
+    };
+    Topology::new(cpus.iter().map(cpu).collect())
+}
+
+#[track_caller]
+fn assert_says<T>(result: Result<T>, words: &str) {
+    let why = result.err().expect("it should fail").to_string();
+    assert!(why.contains(words), "{why}");
+}
+
+/// This avoids `eprintln!`, whose output the harness hides when a test passes.
+fn say_skipped(why: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let _ = writeln!(std::io::stderr(), "skipped {test}: {why}");
+}
