@@ -4,6 +4,7 @@
 pub mod census;
 pub mod cgroup;
 mod change;
+pub mod counters;
 mod family;
 mod journal;
 mod mark;
