@@ -1,7 +1,7 @@
 //! What `cotenant status` reports.
 
 use crate::target::Target;
-use cotenant_base::{Class, CpuId, CpuSet, Share};
+use cotenant_base::{Class, CpuId, CpuSet, NodeId, Share};
 use serde::{Deserialize, Serialize};
 
 /// The daemon, its CPUs and its tasks at one moment.
@@ -24,6 +24,85 @@ pub struct Status {
     pub tasks: Vec<TaskStatus>,
     /// The declared or attached tasks that are not managed at the moment.
     pub waiting: Vec<WaitingStatus>,
+    /// How interference between CPUs is found.
+    #[serde(default)]
+    pub interference: InterferenceStatus,
+}
+
+/// The mechanism against interference, and what the counters show.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InterferenceStatus {
+    /// The one in use.
+    pub mechanism: Mechanism,
+    /// Why it is not a better one, unless it was chosen.
+    pub why: Option<String>,
+    /// Where the bandwidth is read, such as `memory-controller`, if it is.
+    pub source: Option<String>,
+    /// The bytes a second at which a node counts as saturated.
+    pub bandwidth_threshold: Option<u64>,
+    /// Each node that has CPUs, if there is a source.
+    pub nodes: Vec<NodeStatus>,
+}
+
+/// A way to find the batch jobs that slow a service from other CPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Mechanism {
+    /// The bandwidth controller, on hardware counters.
+    Counters,
+    /// Paired pauses.
+    Pauses,
+    /// None.
+    #[default]
+    Off,
+}
+
+impl Mechanism {
+    /// In words, with the reason why it is not a better one.
+    pub fn explained(self, why: Option<&str>) -> String {
+        let name = match self {
+            Self::Counters => "hardware counters",
+            Self::Pauses => "paired pauses",
+            Self::Off => "off",
+        };
+        why.map_or(name.into(), |why| format!("{name}, as {why}"))
+    }
+}
+
+/// One NUMA node's memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeStatus {
+    /// The node.
+    pub id: NodeId,
+    /// Its recent traffic in bytes a second, unless a counter gave no reading.
+    pub bandwidth: Option<u64>,
+    /// The batch jobs that are held back for its sake.
+    pub limits: Vec<Limit>,
+}
+
+/// How far the bandwidth controller holds a batch job back on one node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limit {
+    /// The job's name.
+    pub task: String,
+    /// The most CPUs that it may have there at the moment.
+    pub cpus: u32,
+}
+
+/// What hardware counters have seen of a task since it was taken on. `None` is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskCounts {
+    /// Instructions retired.
+    pub instructions: Option<u64>,
+    /// Requests to the last-level cache, or on AMD to L2.
+    pub cache_references: Option<u64>,
+    /// Misses of the last-level cache.
+    pub cache_misses: Option<u64>,
+    /// Whether its time in the kernel is left out, for lack of privilege.
+    pub user_only: bool,
+    /// Why it cannot be counted at all.
+    pub why: Option<String>,
 }
 
 /// The policy of a daemon that is too old to name one.
@@ -99,6 +178,9 @@ pub struct TaskStatus {
     /// Each obstacle that has kept the policy from helping it, if it is a service.
     #[serde(default)]
     pub unmitigated: Vec<Unmitigated>,
+    /// Its hardware counters, if tasks are counted.
+    #[serde(default)]
+    pub counters: Option<TaskCounts>,
 }
 
 /// The time for which provisioning has left a service to suffer, for one reason.

@@ -2,8 +2,8 @@
 
 use crate::Exit;
 use cotenant_abi::client::env;
-use cotenant_base::{CpuId, CpuSet};
-use cotenant_daemon::{Config, Error, PolicyName, SchedulerCpu};
+use cotenant_base::{CpuId, CpuSet, parse_bandwidth};
+use cotenant_daemon::{Config, Error, Interference, PolicyName, SchedulerCpu};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
@@ -25,6 +25,21 @@ pub struct Args {
     /// How to share out the CPUs: caladan, static, shenango, elfen-idle or elfen-budget [default: caladan]
     #[arg(long, value_name = "NAME")]
     policy: Option<PolicyName>,
+    /// How to find jobs that slow a service from other CPUs [default: auto, which is counters given a threshold, else pauses]
+    #[arg(long, value_name = "auto|counters|pauses|off")]
+    interference: Option<Interference>,
+    /// A node's memory bandwidth at which batch jobs are held back, such as 25GB/s. `cotenant calibrate` proposes one
+    #[arg(long, value_name = "RATE", value_parser = parse_bandwidth)]
+    bandwidth_threshold: Option<u64>,
+    /// Count each task's instructions and cache misses [default: while interference is found by counters]
+    #[arg(long, overrides_with = "no_task_counters")]
+    task_counters: bool,
+    /// Never count them, which makes context switches cheaper
+    #[arg(long)]
+    no_task_counters: bool,
+    /// Read what counters there are from the /sys and /proc under this folder
+    #[arg(long, value_name = "DIR")]
+    counters_sysroot: Option<PathBuf>,
     /// Never put services in a real-time class
     #[arg(long)]
     no_real_time: bool,
@@ -91,6 +106,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     (flags.cpus, flags.scheduler_cpu) = (args.cpus, args.scheduler_cpu);
     (flags.state_dir, flags.socket) = (args.state_dir, args.socket);
     (flags.policy, flags.lc_group) = (args.policy, args.lc_group);
+    (flags.interference, flags.bandwidth_threshold) = (args.interference, args.bandwidth_threshold);
+    flags.task_counters =
+        (args.task_counters || args.no_task_counters).then_some(args.task_counters);
+    flags.counters_sysroot = args.counters_sysroot;
     flags.real_time = args.no_real_time.then_some(false);
     flags.bpf = args.no_bpf.then_some(false);
     flags.observe = args.observe.then_some(true);

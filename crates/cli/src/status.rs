@@ -3,7 +3,7 @@
 use crate::output;
 use crate::socket::{Socket, unexpected};
 use cotenant_abi::protocol::{Reply, Request};
-use cotenant_abi::status::Status;
+use cotenant_abi::status::{InterferenceStatus, Status};
 use cotenant_base::{CpuSet, printable};
 use cotenant_experiment::Table;
 use serde::Serialize;
@@ -57,10 +57,12 @@ fn describe(status: &Status) -> String {
         list(managed),
         status.policy
     );
+    text += &interference(&status.interference);
     if status.tasks.is_empty() {
         text += "No tasks. Start one with `cotenant run`, or `cotenant attach` one.\n";
     } else {
         text += &format!("\n{}", tasks(status));
+        text += &counters(status);
     }
     for task in &status.tasks {
         for warning in task.unmitigated.iter().flat_map(|time| &time.warning) {
@@ -80,6 +82,61 @@ fn describe(status: &Status) -> String {
         text += &format!("\n{table}");
     }
     text
+}
+
+fn interference(status: &InterferenceStatus) -> String {
+    let mechanism = status.mechanism.explained(status.why.as_deref());
+    let mut text = format!("Interference control: {}.\n", printable(&mechanism));
+    let rate = |bytes: Option<u64>| {
+        bytes.map_or("-".into(), |bytes| {
+            format!("{:.2} GB/s", bytes as f64 / 1e9)
+        })
+    };
+    if let Some(source) = &status.source {
+        let mut table = Table::new(["NODE", "BANDWIDTH", "THRESHOLD", "SOURCE", "HELD BACK"]);
+        for node in &status.nodes {
+            let limits = node.limits.iter();
+            let limits = limits.map(|limit| format!("{} to {} CPU(s)", limit.task, limit.cpus));
+            let limits = limits.reduce(|all, next| all + ", " + &next);
+            table.row([
+                node.id.to_string(),
+                rate(node.bandwidth),
+                rate(status.bandwidth_threshold),
+                source.clone(),
+                limits.unwrap_or("-".into()),
+            ]);
+        }
+        text += &format!("\n{table}");
+    }
+    text
+}
+
+fn counters(status: &Status) -> String {
+    let mut table = Table::new(["TASK", "INSTRUCTIONS", "CACHE REFERENCES", "CACHE MISSES"]);
+    let (mut any, mut notes) = (false, String::new());
+    for task in &status.tasks {
+        let (Some(counts), name) = (&task.counters, printable(&task.name)) else {
+            continue;
+        };
+        if let Some(why) = &counts.why {
+            notes += &format!("\nwarning: {name} is not counted: {}\n", printable(why));
+            continue;
+        }
+        let shown = |count: Option<u64>| count.map_or("-".into(), |count| count.to_string());
+        let scope = if counts.user_only { " (user mode)" } else { "" };
+        table.row([
+            format!("{}{scope}", task.name),
+            shown(counts.instructions),
+            shown(counts.cache_references),
+            shown(counts.cache_misses),
+        ]);
+        any = true;
+    }
+    if any {
+        format!("\n{table}{notes}")
+    } else {
+        notes
+    }
 }
 
 fn list(cpus: CpuSet) -> String {

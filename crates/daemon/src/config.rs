@@ -1,6 +1,7 @@
 //! The daemon's settings, and how they divide the machine.
 
 use crate::accounts::find_group;
+use crate::meters::Choice;
 use crate::{ConfigFile, Error, PolicyName, policies};
 use cotenant_abi::client::{SOCKET_NAME, default_state_dir};
 use cotenant_abi::target::Declaration;
@@ -52,6 +53,7 @@ pub(crate) struct Settings {
     pub cpus: Option<CpuSet>,
     pub scheduler_cpu: SchedulerCpu,
     pub lc_group: Option<u32>,
+    pub interference: Choice,
     pub tasks: Vec<Declaration>,
 }
 
@@ -73,7 +75,7 @@ impl Settings {
             .map_err(|error| Error::Settings(error.to_string()))?
             .unwrap_or_default();
         file.notes.iter().for_each(|note| tracing::warn!("{note}"));
-        let flags = flags.clone();
+        let (interference, flags) = (Choice::of(flags, &file), flags.clone());
         let state_dir = flags
             .state_dir
             .or(file.state_dir)
@@ -98,6 +100,7 @@ impl Settings {
                 .or(file.scheduler_cpu)
                 .unwrap_or_default(),
             lc_group: lc_group.as_deref().map(find_group).transpose()?,
+            interference,
             tasks: file.tasks,
         })
     }

@@ -2,7 +2,7 @@
 
 use crate::registry::{Registry, Rule, Task};
 use crate::scheduler::Scheduler;
-use cotenant_abi::status::{CpuStatus, Signal, Status, TaskStatus, WaitingStatus};
+use cotenant_abi::status::{CpuStatus, Limit, Signal, Status, TaskStatus, WaitingStatus};
 use cotenant_base::{CpuId, TaskId};
 use cotenant_policy::Seat;
 use std::collections::HashMap;
@@ -53,6 +53,7 @@ impl Registry {
                 revocations: counts.revocations,
                 priority: task.priority,
                 unmitigated: task.shortfall.report(),
+                counters: task.meter.report(),
             }
         };
         let waiting = |rule: &Rule| WaitingStatus {
@@ -61,6 +62,13 @@ impl Registry {
             target: rule.declaration.target.clone(),
             reason: rule.obstacle.clone(),
         };
+        let mut interference = self.machine.watch.status();
+        for node in &mut interference.nodes {
+            let caps = snapshot.caps.iter().filter(|(_, id, _)| *id == node.id);
+            let limits = caps
+                .filter_map(|&(task, _, cpus)| name(Some(task)).map(|task| Limit { task, cpus }));
+            node.limits = limits.collect();
+        }
         Status {
             pid: std::process::id() as i32,
             policy: self.fixed.policy.to_string(),
@@ -70,6 +78,7 @@ impl Registry {
             cpus: snapshot.seats.iter().map(cpu).collect(),
             tasks: self.tasks.values().map(task).collect(),
             waiting: self.waiting_rules().map(waiting).collect(),
+            interference,
         }
     }
 }

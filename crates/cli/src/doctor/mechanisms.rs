@@ -29,13 +29,15 @@ pub struct Mechanism {
     pub why: Option<String>,
     pub cost: Option<&'static str>,
     pub remedy: Option<&'static str>,
+    /// What else it takes.
+    pub note: Option<&'static str>,
 }
 
 /// Whether a mechanism is there, or why not. `None` if that is unknown.
 type Finding = Option<Result<(), String>>;
 
 impl Mechanism {
-    fn new([name, purpose, cost, remedy]: [&'static str; 4], finding: Finding) -> Self {
+    pub fn new([name, purpose, cost, remedy]: [&'static str; 4], finding: Finding) -> Self {
         let state = match finding {
             Some(Ok(())) => State::InUse,
             Some(Err(_)) => State::Missing,
@@ -49,10 +51,11 @@ impl Mechanism {
             why: finding.and_then(Result::err),
             cost: missing.then_some(cost),
             remedy: missing.then_some(remedy),
+            note: None,
         }
     }
 
-    fn behind(mut self, better: &Self) -> Self {
+    pub fn behind(mut self, better: &Self) -> Self {
         if (self.state, better.state) == (State::InUse, State::InUse) {
             self.state = State::Standby;
         }

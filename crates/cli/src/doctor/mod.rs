@@ -1,5 +1,6 @@
 //! `cotenant doctor`: the machine's topology, and which mechanisms Cotenant can use on it.
 
+mod interference;
 mod mechanisms;
 
 use crate::{Exit, output};
@@ -19,12 +20,16 @@ pub struct Args {
     /// Read a copy of another machine's /sys and /proc under this folder
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
+    /// Try the counters that are described under this folder, as the daemon's flag does
+    #[arg(long, value_name = "DIR", conflicts_with = "sysroot")]
+    counters_sysroot: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(Args { sysroot, json }: Args) -> anyhow::Result<()> {
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let (sysroot, json) = (args.sysroot, args.json);
     let (live, host) = (sysroot.is_none(), sysroot.map_or_else(Host::this, Host::at));
     let topology = topology::read(host.root()).map_err(|error| {
         if live {
@@ -33,7 +38,9 @@ pub fn run(Args { sysroot, json }: Args) -> anyhow::Result<()> {
             Exit::bad_input(error)
         }
     })?;
-    let mechanisms = mechanisms::examine(&host, &topology, live);
+    let mut mechanisms = mechanisms::examine(&host, &topology, live);
+    let counters = args.counters_sysroot.as_deref().unwrap_or(host.root());
+    mechanisms.extend(interference::examine(counters, &topology, live));
     let (cgroups, autogroups) = (cgroup_layout(&host), host.has_autogroups());
     let report = json!({
         "version": 1,
@@ -107,6 +114,7 @@ fn describe(mechanisms: &[Mechanism]) -> String {
             ("why", mechanism.why.as_deref()),
             ("cost", mechanism.cost),
             ("get it", mechanism.remedy),
+            ("note", mechanism.note),
         ] {
             line.map(|line| {
                 writeln!(

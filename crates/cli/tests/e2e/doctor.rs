@@ -3,7 +3,7 @@
 use crate::rig::*;
 use serde_json::{Value, json};
 
-fn state<'a>(report: &'a Value, name: &str) -> &'a Value {
+pub fn state<'a>(report: &'a Value, name: &str) -> &'a Value {
     let mechanisms = report["mechanisms"].as_array().unwrap();
     mechanisms
         .iter()

@@ -9,7 +9,7 @@ mod tests;
 
 pub use cotenant_base::ConfigError;
 
-use crate::{PolicyName, SchedulerCpu};
+use crate::{Interference, PolicyName, SchedulerCpu};
 use cotenant_abi::target::Declaration;
 use cotenant_base::toml_file::Reader;
 use cotenant_base::{ConfigFormat, CpuSet, read_text};
@@ -39,6 +39,12 @@ pub struct ConfigFile {
     pub state_dir: Option<PathBuf>,
     /// The memory bandwidth that counts as saturation, in bytes a second.
     pub bandwidth_threshold: Option<u64>,
+    /// How to find interference between CPUs.
+    pub interference: Option<Interference>,
+    /// Whether to count each task's instructions and cache misses.
+    pub task_counters: Option<bool>,
+    /// The folder under which the counters are described, in place of `/`.
+    pub counters_sysroot: Option<PathBuf>,
     /// The declared tasks, in the file's order. No two have the same name or target.
     pub tasks: Vec<Declaration>,
     /// What has no effect or may surprise, as printable `FILE:LINE: text` lines.

@@ -1,7 +1,7 @@
 //! The keys at the top of the file.
 
 use super::{ConfigFile, keys};
-use crate::{PolicyName, SchedulerCpu, policies};
+use crate::{Interference, PolicyName, SchedulerCpu, policies};
 use cotenant_abi::target::Declaration;
 use cotenant_base::toml_file::{Reader, Table, Value, values};
 use cotenant_base::{CpuId, MAX_CPUS};
@@ -28,11 +28,13 @@ pub(super) fn read(
         socket: reader.get(top, "socket", |value| socket(value, folder)),
         state_dir: reader.get(top, "state_dir", |value| values::path(value, folder)),
         bandwidth_threshold: reader.get(top, "bandwidth_threshold", values::bandwidth),
+        interference: reader.get(top, "interference", interference),
+        task_counters: reader.get(top, "task_counters", values::switch),
+        counters_sysroot: reader.get(top, "counters_sysroot", |value| values::path(value, folder)),
         tasks,
         notes: Vec::new(),
     };
-    let idle = "nothing acts on `bandwidth_threshold` in this version";
-    reader.note(top, "bandwidth_threshold", idle);
+    review_interference(reader, top, &file);
     review_cpus(reader, top, &file);
     file
 }
@@ -51,6 +53,28 @@ fn scheduler_cpu(value: &Value<'_>) -> Result<SchedulerCpu, String> {
 fn policy(value: &Value<'_>) -> Result<PolicyName, String> {
     let name = values::name(value)?.parse::<PolicyName>();
     policies::vet(name.map_err(|unknown| unknown.to_string())?)
+}
+
+fn interference(value: &Value<'_>) -> Result<Interference, String> {
+    const WANTED: &str = "\"auto\", \"counters\", \"pauses\" or \"off\"";
+    let text = values::scalar(value, WANTED)?;
+    (text.parse()).map_err(|_| values::unknown(&text, WANTED, &Interference::NAMES))
+}
+
+fn review_interference(reader: &mut Reader<'_>, top: &Table<'_>, file: &ConfigFile) {
+    match (file.interference, top.get("bandwidth_threshold")) {
+        (Some(Interference::Counters), None) => {
+            let what = "the daemon will not start without a `bandwidth_threshold`, here or as a \
+                        flag; `cotenant calibrate` proposes one";
+            reader.note(top, "interference", what);
+        }
+        (Some(mode @ (Interference::Pauses | Interference::Off)), Some(_)) => {
+            let what =
+                format!("`bandwidth_threshold` has no effect with `interference = \"{mode}\"`");
+            reader.note(top, "bandwidth_threshold", what);
+        }
+        _ => {}
+    }
 }
 
 fn socket(value: &Value<'_>, folder: &Path) -> Result<PathBuf, String> {

@@ -1,8 +1,9 @@
 //! Following changes to the machine and to the config: CPUs that go offline or come back, a cpuset
 //! that changes around the daemon, and a reload.
 
-use super::Registry;
+use super::{Registry, Task};
 use crate::config::{Layout, Settings};
+use crate::meters::Watch;
 use crate::scheduler::Handle;
 use crate::warden::Warden;
 use crate::{Error, SchedulerCpu};
@@ -13,6 +14,7 @@ use std::io;
 
 pub(crate) struct Machine {
     pub layout: Layout,
+    pub watch: Watch,
     cpus: Option<CpuSet>,
     mode: SchedulerCpu,
     /// The affinity that the daemon was started with, if it was given one.
@@ -29,8 +31,13 @@ fn survey(host: &Host) -> Result<(Topology, CpuSet), Error> {
 impl Machine {
     pub fn read(host: &Host, settings: &Settings) -> Result<Self, Error> {
         let ((machine, permitted), affinity) = (survey(host)?, Thread::current().affinity()?);
+        let layout = Layout::choose(settings.cpus, settings.scheduler_cpu, &machine, affinity)?;
+        let (choice, policy) = (settings.interference.clone(), settings.fixed.policy);
+        let watch = Watch::open(choice, policy, &machine, &layout.managed).as_chosen()?;
+        watch.log();
         Ok(Self {
-            layout: Layout::choose(settings.cpus, settings.scheduler_cpu, &machine, affinity)?,
+            layout,
+            watch,
             cpus: settings.cpus,
             mode: settings.scheduler_cpu,
             affinity: Own::seen(affinity, permitted, SchedClass::NORMAL).cpus,
@@ -65,21 +72,30 @@ impl Registry {
             &topology,
             machine.usable(permitted),
         );
-        self.rebuild(layout)
+        if layout == machine.layout {
+            return Ok(());
+        }
+        let choice = machine.watch.choice.clone();
+        let watch = Watch::open(choice, self.fixed.policy, &topology, &layout.managed);
+        self.rebuild(layout, watch)
     }
 
     /// Nothing has changed if this fails, unless the error is [`Error::System`].
     pub fn reconfigure(&mut self, settings: Settings) -> Result<(), Error> {
-        if (settings.cpus, settings.scheduler_cpu) != (self.machine.cpus, self.machine.mode) {
+        let (cpus, mode, choice) = (settings.cpus, settings.scheduler_cpu, settings.interference);
+        let moved = (cpus, mode) != (self.machine.cpus, self.machine.mode);
+        let rechosen = choice != self.machine.watch.choice;
+        if moved || rechosen {
             let (topology, permitted) = survey(&self.host)?;
-            let layout = Layout::choose(
-                settings.cpus,
-                settings.scheduler_cpu,
-                &topology,
-                self.machine.usable(permitted),
-            )?;
-            (self.machine.cpus, self.machine.mode) = (settings.cpus, settings.scheduler_cpu);
-            self.rebuild(layout)?;
+            let layout = match moved {
+                true => Layout::choose(cpus, mode, &topology, self.machine.usable(permitted))?,
+                false => self.machine.layout.clone(),
+            };
+            if rechosen || layout != self.machine.layout {
+                let watch = Watch::open(choice, self.fixed.policy, &topology, &layout.managed);
+                self.rebuild(layout, watch.as_chosen()?)?;
+            }
+            (self.machine.cpus, self.machine.mode) = (cpus, mode);
         }
         if settings.fixed != self.fixed {
             tracing::warn!(
@@ -91,19 +107,18 @@ impl Registry {
         Ok(())
     }
 
-    /// Starts a new loop on other CPUs. Programs are carried over, and runtimes register again.
-    fn rebuild(&mut self, layout: Layout) -> io::Result<()> {
-        if layout == self.machine.layout {
-            return Ok(());
-        }
+    /// Starts a new loop on other CPUs or with other counters. Programs are carried over, and
+    /// runtimes register again.
+    fn rebuild(&mut self, layout: Layout, watch: Watch) -> io::Result<()> {
         tracing::info!("now managing {layout}");
+        watch.log();
         Vec::from_iter(self.tasks.keys().copied())
             .into_iter()
             .for_each(|key| self.drop_runtime(key));
         let bells = self
             .scheduler
             .call(|scheduler| scheduler.belfry.tracer.take());
-        self.scheduler = Handle::start(&layout, self.fixed.policy, self.powers)?;
+        self.scheduler = Handle::start(&layout, self.fixed.policy, self.powers, &watch)?;
         if let Some(bells) = bells {
             self.scheduler
                 .call(|scheduler| scheduler.belfry.hang_tracer(bells))?;
@@ -113,13 +128,14 @@ impl Registry {
             .is_some()
             .then(|| Warden::start(layout.online))
             .transpose()?;
-        self.machine.layout = layout;
+        (self.machine.layout, self.machine.watch) = (layout, watch);
         if self.equipment.roaming_ushers.take().is_some() {
             self.hire_ushers()?;
         }
         let trees = self.host.trees();
         for (key, task) in std::mem::take(&mut self.tasks) {
             self.have_watched(&task);
+            self.have_counted(&task);
             // The old warden has left it resting.
             task.reins()
                 .inspect(|reins| reins.standing.set_eased(false));
@@ -129,5 +145,9 @@ impl Registry {
         }
         self.review();
         Ok(())
+    }
+
+    pub(super) fn have_counted(&self, task: &Task) {
+        (task.meter).follow(&self.machine.watch, &self.host, task.members());
     }
 }
