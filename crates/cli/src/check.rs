@@ -96,6 +96,12 @@ fn daemon(file: ConfigFile) -> Meaning {
         ("socket", path(&file.socket)),
         ("state_dir", path(&file.state_dir)),
         ("bandwidth_threshold", json!(file.bandwidth_threshold)),
+        (
+            "interference",
+            json!(file.interference.map(|mode| mode.to_string())),
+        ),
+        ("task_counters", json!(file.task_counters)),
+        ("counters_sysroot", path(&file.counters_sysroot)),
     ];
     let mut table = Table::new(["SETTING", "VALUE"]);
     for (key, value) in &settings {

@@ -2,6 +2,7 @@
 //!
 //! - the *loop* gathers signals, asks the policy, and wakes and stops workers;
 //! - the *ushers* move and pause the threads of unmodified programs;
+//! - the *reader* reads hardware counters, where the bandwidth controller is on;
 //! - the *control* thread answers the socket, follows processes, and keeps priorities in force;
 //! - the *warden* keeps real-time threads from starving the host.
 
@@ -13,6 +14,7 @@ mod config_file;
 mod control;
 mod gauge;
 mod guardian;
+mod meters;
 mod policies;
 mod priority;
 mod ranking;
@@ -28,6 +30,7 @@ pub use config::{Config, SPIN_FROM, SchedulerCpu};
 pub use config_file::{ConfigError, ConfigFile};
 pub use cotenant_policy::PolicyName;
 pub use guardian::guard;
+pub use meters::Interference;
 
 use config::Settings;
 use control::Control;

@@ -2,7 +2,7 @@
 
 use crate::allocator::{competes, may_take, may_use};
 use crate::{Allocator, Command, Obstacle, Seat};
-use cotenant_base::{Class, CpuId, CpuSet, Nanos, TaskId, TaskSpec, Topology};
+use cotenant_base::{Class, CpuId, CpuSet, Nanos, NodeId, TaskId, TaskSpec, Topology};
 
 impl Allocator {
     /// The managed CPUs.
@@ -119,6 +119,14 @@ impl Allocator {
         let task = self.ledger.task(task);
         let capped_out = task.capped && task.spares == 0 && !task.any_open;
         (task.spare_limit == 0 || capped_out) && task.spec.guaranteed == 0
+    }
+
+    /// The most CPUs that the bandwidth controller leaves each task that it limits on a node.
+    pub fn caps(&self) -> impl Iterator<Item = (TaskId, NodeId, u32)> {
+        self.ledger.capped.iter().flat_map(|task| {
+            let caps = self.ledger.task(task).caps.iter().zip(&self.ledger.nodes);
+            caps.filter_map(move |(cap, (node, _))| Some((task, *node, cap.as_ref()?.cpus)))
+        })
     }
 
     /// Whether a task could have a CPU that nobody is using.

@@ -4,6 +4,7 @@ mod allocation;
 mod attach;
 mod commands;
 mod config;
+mod counters;
 mod crash;
 mod doctor;
 mod groups;

@@ -34,6 +34,9 @@ const TOP_KEYS: &[&str] = &[
     "socket",
     "state_dir",
     "bandwidth_threshold",
+    "interference",
+    "task_counters",
+    "counters_sysroot",
     "task",
 ];
 const TASK_KEYS: &[&str] = &[

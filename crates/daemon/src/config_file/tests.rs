@@ -25,8 +25,9 @@ fn refused(text: &str, expected: &[(usize, &str)]) {
 fn every_setting_is_read_and_paths_are_from_the_files_folder() {
     let text = "version = 1\ncpus = '0-3,8'\nscheduler_cpu = 0\nreal_time = false\nbpf = true\n\
                 observe = true\nlc_group = 50\nsocket = './run/s'\nstate_dir = '/run/c'\n\
-                bandwidth_threshold = '25 GB/s'\npolicy = 'elfen-idle'";
-    let note = "/etc/c.toml:10: nothing acts on `bandwidth_threshold` in this version";
+                bandwidth_threshold = '25 GB/s'\npolicy = 'elfen-idle'\ninterference = 'Off'\n\
+                task_counters = true\ncounters_sysroot = 'copy'";
+    let note = "/etc/c.toml:10: `bandwidth_threshold` has no effect with `interference = \"off\"`";
     let expected = ConfigFile {
         cpus: "0-3,8".parse().ok(),
         scheduler_cpu: Some(SchedulerCpu::On(CpuId(0))),
@@ -38,6 +39,9 @@ fn every_setting_is_read_and_paths_are_from_the_files_folder() {
         socket: Some("/etc/run/s".into()),
         state_dir: Some("/run/c".into()),
         bandwidth_threshold: Some(25_000_000_000),
+        interference: Some(crate::Interference::Off),
+        task_counters: Some(true),
+        counters_sysroot: Some("/etc/copy".into()),
         tasks: Vec::new(),
         notes: vec![note.into()],
     };

@@ -162,6 +162,7 @@ impl Registry {
         {
             tracing::warn!("{name} can use no managed CPU on node {node}, so it runs on others");
         }
+        self.have_counted(&task);
         self.next_key += 1;
         let key = key.unwrap_or(Key(self.next_key));
         self.tasks.insert(key, task);

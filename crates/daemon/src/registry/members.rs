@@ -159,6 +159,7 @@ impl Registry {
     /// Adds a process that no member has started.
     pub(super) fn take_in(&mut self, key: Key, process: Process, trees: &Trees) {
         if self.adopt(key, process, trees) {
+            self.tasks[&key].meter.introduce(&self.host, process);
             self.tasks[&key]
                 .program
                 .iter()

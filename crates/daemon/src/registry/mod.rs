@@ -77,7 +77,12 @@ impl Registry {
         settings: Settings,
     ) -> io::Result<Self> {
         let mut registry = Self {
-            scheduler: Handle::start(&machine.layout, settings.fixed.policy, powers)?,
+            scheduler: Handle::start(
+                &machine.layout,
+                settings.fixed.policy,
+                powers,
+                &machine.watch,
+            )?,
             warden: (powers.real_time && !settings.fixed.observe)
                 .then(|| Warden::start(machine.layout.online))
                 .transpose()?,

@@ -182,6 +182,7 @@ impl Registry {
             .into_iter()
             .flatten()
             .chain(ushers)
+            .chain(self.machine.watch.thread())
         {
             if thread.affinity().is_ok_and(|has| has != cpus) {
                 let _ = thread.set_affinity(&cpus);

@@ -5,6 +5,7 @@ use super::relief::Progress;
 use super::shortfall::Shortfall;
 use crate::caller::Caller;
 use crate::classes::Classes;
+use crate::meters::TaskMeter;
 use crate::reins::Reins;
 use crate::scheduler::Berth;
 use cotenant_abi::status::Priority;
@@ -22,6 +23,7 @@ pub(crate) struct Task {
     /// It has less than its guarantee if the machine has shrunk since it was admitted.
     pub berth: Berth,
     pub shortfall: Shortfall,
+    pub meter: TaskMeter,
     pub priority: Priority,
     /// Whether it is a batch job that the policy may keep off every CPU, idle or not. No class does
     /// that, so it has to be stopped.
@@ -56,6 +58,7 @@ impl Task {
             spec,
             berth: Berth::none(),
             shortfall: Shortfall::default(),
+            meter: TaskMeter::default(),
             priority: Priority::Normal,
             held_off: false,
             warned_unheld: false,

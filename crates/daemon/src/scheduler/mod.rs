@@ -4,6 +4,7 @@ mod bells;
 mod berth;
 mod crew;
 mod herd;
+mod metering;
 mod pace;
 mod requests;
 mod signals;
@@ -16,13 +17,14 @@ pub(crate) use crew::{Crew, Recruit};
 pub(crate) use tally::Tally;
 pub(crate) use thread::Handle;
 
+use crate::meters::{Meters, Watch};
 use crate::policies::Bans;
 use crate::reins::{Reins, Ushers};
 use crate::sync::PiMutex;
 use bells::Belfry;
 use cotenant_abi::now;
-use cotenant_base::{Class, CpuId, CpuSet, Nanos, Share, TaskId, TaskSpec, Topology};
-use cotenant_policy::{Allocator, Command, Kind, Policy, PolicyName, Refusal, Seat, Settings};
+use cotenant_base::{Class, CpuId, CpuSet, Nanos, NodeId, Share, TaskId, TaskSpec, Topology};
+use cotenant_policy::{Allocator, Command, Kind, Policy, PolicyName, Refusal, Seat};
 use herd::Herd;
 use requests::Requests;
 use std::io;
@@ -39,6 +41,7 @@ pub(crate) struct Scheduler {
     allocator: Allocator,
     policy: Box<dyn Policy>,
     bans: Bans,
+    meters: Option<Meters>,
     managed: CpuSet,
     /// Whether the loop polls, or else sleeps in the belfry.
     spins: bool,
@@ -69,17 +72,21 @@ pub(crate) struct Snapshot {
     pub seats: Vec<(CpuId, Seat)>,
     /// By task id.
     pub counts: Vec<Counts>,
+    pub caps: Vec<(TaskId, NodeId, u32)>,
 }
 
 impl Scheduler {
-    fn new(managed: &Topology, policy: PolicyName, spins: bool) -> io::Result<Self> {
+    fn new(managed: &Topology, policy: PolicyName, spins: bool, watch: &Watch) -> io::Result<Self> {
+        let belfry = Belfry::new()?;
+        let knock = (!spins).then(|| belfry.knock.try_clone()).transpose()?;
         Ok(Self {
             allocator: Allocator::new(managed),
-            policy: policy.build(managed, &Settings::default()),
+            policy: policy.build(managed, &watch.settings),
+            meters: watch.meters(managed, knock),
             bans: Bans::of(policy, managed),
             managed: managed.ids(),
             spins,
-            belfry: Belfry::new()?,
+            belfry,
             crews: Vec::new(),
             herds: Vec::new(),
             ushers: None,
@@ -179,6 +186,7 @@ impl Scheduler {
                 .map(|cpu| (cpu, self.allocator.seat(cpu)))
                 .collect(),
             counts: tasks.map(|task| self.counts(task)).collect(),
+            caps: self.allocator.caps().collect(),
         }
     }
 
@@ -204,10 +212,17 @@ impl Scheduler {
                 self.carry_out(now);
             }
         }
-        let (crews, herds) = (&self.crews, &self.herds);
-        let mut requests = Requests { crews, herds, now };
+        self.meters.iter_mut().for_each(Meters::collect);
+        let (crews, herds, meters) = (&self.crews, &self.herds, self.meters.as_ref());
+        let mut requests = Requests {
+            crews,
+            herds,
+            meters,
+            now,
+        };
         self.policy.tick(&mut self.allocator, &mut requests, now);
         self.carry_out(now);
+        self.brief_meters(now);
         for (task, crew) in enlisted(&mut self.crews) {
             crew.chase_stragglers(task, &self.allocator, now);
         }
@@ -234,6 +249,9 @@ impl Scheduler {
         for command in commands.drain(..) {
             if let Command::Grant { cpu, .. } = command {
                 self.clear_the_way(cpu);
+            }
+            if let (Command::Sample { cpu }, Some(meters)) = (command, &mut self.meters) {
+                meters.sample(cpu);
             }
             let (Command::Grant { task, .. }
             | Command::Revoke { task, .. }

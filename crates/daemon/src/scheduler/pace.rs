@@ -58,6 +58,7 @@ impl Scheduler {
         crews
             .chain(herds)
             .chain(self.belfry.has_muffled().then_some(STEADY))
+            .chain(self.meters.as_ref().and_then(|meters| meters.period()))
             .min()
     }
 }

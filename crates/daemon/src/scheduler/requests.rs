@@ -1,13 +1,15 @@
 //! What a policy can ask of the tasks besides their queueing delay.
 
 use super::{Crew, Herd};
-use cotenant_base::{CpuId, Nanos};
-use cotenant_policy::Signals;
+use crate::meters::Meters;
+use cotenant_base::{CpuId, Nanos, NodeId};
+use cotenant_policy::{Sample, Signals};
 
 /// It reads nothing until it is asked.
 pub(super) struct Requests<'a> {
     pub crews: &'a [Option<Crew>],
     pub herds: &'a [Option<Herd>],
+    pub meters: Option<&'a Meters>,
     pub now: Nanos,
 }
 
@@ -20,5 +22,13 @@ impl Signals for Requests<'_> {
         let herds = self.herds.iter().flatten();
         let plain = herds.filter_map(|herd| herd.busy_since(cpu));
         native.chain(plain).max().map(|since| since.min(self.now))
+    }
+
+    fn memory_traffic(&self, node: NodeId) -> Option<Sample> {
+        self.meters?.memory_traffic(node)
+    }
+
+    fn cache_misses(&self, cpu: CpuId) -> Option<Sample> {
+        self.meters?.cache_misses(cpu)
     }
 }

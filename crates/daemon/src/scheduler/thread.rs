@@ -2,6 +2,7 @@
 
 use super::Scheduler;
 use crate::config::Layout;
+use crate::meters::Watch;
 use crate::staff::{Helper, Inbox};
 use crate::sync::Mailbox;
 use crate::{PolicyName, Powers, rank};
@@ -29,9 +30,18 @@ pub(crate) struct Handle {
 }
 
 impl Handle {
-    pub fn start(layout: &Layout, policy: PolicyName, powers: Powers) -> io::Result<Self> {
-        let mut scheduler =
-            Scheduler::new(&layout.managed, policy, layout.scheduler_cpu.is_some())?;
+    pub fn start(
+        layout: &Layout,
+        policy: PolicyName,
+        powers: Powers,
+        watch: &Watch,
+    ) -> io::Result<Self> {
+        let mut scheduler = Scheduler::new(
+            &layout.managed,
+            policy,
+            layout.scheduler_cpu.is_some(),
+            watch,
+        )?;
         let (knock, (ended, alive)) = (scheduler.belfry.knock.try_clone()?, io::pipe()?);
         let helper = Helper::start("scheduler", move |calls| {
             let _alive = alive;
