@@ -101,8 +101,10 @@ impl Registry {
 
     /// Checks again how a task that may have to be paused can be, since cgroups gain and lose members.
     pub(super) fn review_brake(&self, task: &mut Task, trees: &Trees) {
-        let needed =
-            task.is_under_one_cpu() || task.held_off || task.priority == Priority::KeptApart;
+        let needed = task.is_under_one_cpu()
+            || task.held_off
+            || task.priority == Priority::KeptApart
+            || self.machine.watch.settings.bandwidth_threshold.is_some();
         let Some(reins) = task.reins().filter(|_| !self.fixed.observe).cloned() else {
             return;
         };
