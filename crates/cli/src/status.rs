@@ -87,10 +87,10 @@ fn describe(status: &Status) -> String {
 fn interference(status: &InterferenceStatus) -> String {
     let mechanism = status.mechanism.explained(status.why.as_deref());
     let mut text = format!("Interference control: {}.\n", printable(&mechanism));
-    let rate = |bytes: Option<u64>| {
-        bytes.map_or("-".into(), |bytes| {
-            format!("{:.2} GB/s", bytes as f64 / 1e9)
-        })
+    let rate = |bytes: Option<u64>| match bytes {
+        Some(bytes @ 1_000_000_000..) => format!("{:.1} GB/s", bytes as f64 / 1e9),
+        Some(bytes) => format!("{:.1} MB/s", bytes as f64 / 1e6),
+        None => "-".into(),
     };
     if let Some(source) = &status.source {
         let mut table = Table::new(["NODE", "BANDWIDTH", "THRESHOLD", "SOURCE", "HELD BACK"]);

@@ -38,11 +38,11 @@ pub fn examine(root: &Path, topology: &Topology, live: bool) -> Vec<Mechanism> {
         false if Catalog::is_recorded(root) => catalog.describes(source).err().map(Err),
         false => None,
     };
-    let [controller, mut misses, resctrl] = Source::ALL.map(|source| {
+    let [mut controller, mut misses, resctrl] = Source::ALL.map(|source| {
         let finding = finding(source).map(|found| found.map_err(|why| why.to_string()));
         Mechanism::new(words(source), finding)
     });
-    let resctrl = resctrl.behind(&controller).behind(&misses);
+    let mut resctrl = resctrl.behind(&controller).behind(&misses);
     let mut pauses = Mechanism::new(
         [
             "paired pauses",
@@ -58,6 +58,11 @@ pub fn examine(root: &Path, topology: &Topology, live: bool) -> Vec<Mechanism> {
         misses = Mechanism::new(words(Source::CacheMisses), Some(Ok(())));
         (misses.note, pauses.state) = (Some(threshold), State::Standby);
         pauses.note = Some("they are used until the daemon has that threshold");
+    } else {
+        let note = "with no cache misses to blame a job by, only `status` and `calibrate` read it";
+        for source in [&mut controller, &mut resctrl] {
+            source.note = (source.state == State::InUse).then_some(note);
+        }
     }
     vec![controller, misses, resctrl, pauses]
 }

@@ -40,6 +40,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })?;
     let mut mechanisms = mechanisms::examine(&host, &topology, live);
     let counters = args.counters_sysroot.as_deref().unwrap_or(host.root());
+    if !counters.is_dir() {
+        return Err(Exit::bad_input(format!("{counters:?} is not a folder")));
+    }
     mechanisms.extend(interference::examine(counters, &topology, live));
     let (cgroups, autogroups) = (cgroup_layout(&host), host.has_autogroups());
     let report = json!({

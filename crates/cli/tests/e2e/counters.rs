@@ -175,6 +175,8 @@ fn the_mechanism_follows_the_counters_and_the_settings_and_says_why() {
     }
     let mut rig = Rig::on_one_cpu();
     write_config(&rig, COUNTERS);
+    assert_fails(rig.daemon_command(&CONFIG).output(), 2, "not a folder");
+    put(&rig, "proc/cpuinfo", "");
     let insisting = [&CONFIG[..], &["--interference", "counters"]].concat();
     let lack = "no known memory controller";
     assert_fails(rig.daemon_command(&insisting).output(), 2, lack);
@@ -268,6 +270,7 @@ fn the_doctor_names_the_best_source_and_why_not_a_better_one() {
         ];
         names.map(|name| crate::doctor::state(&report, name).clone())
     };
+    put(&rig, "proc/cpuinfo", "");
     let [_, misses, pauses] = examine();
     assert_eq!([&misses["state"], &pauses["state"]], ["missing", "in-use"]);
     describe_cores(&rig);

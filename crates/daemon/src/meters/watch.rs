@@ -55,6 +55,10 @@ impl Watch {
     /// Refuses to make do if a mechanism was asked for by name.
     pub fn as_chosen(self) -> Result<Self, Error> {
         match (self.choice.mode, &self.why) {
+            _ if !self.choice.sysroot.is_dir() => Err(Error::Settings(format!(
+                "the counters' sysroot {:?} is not a folder; leave it out to use this machine's",
+                self.choice.sysroot
+            ))),
             (mode, Some(why)) if mode != Interference::Auto => Err(Error::Settings(format!(
                 "cannot find interference by {mode}: {why}. `--interference auto` uses what there is"
             ))),
