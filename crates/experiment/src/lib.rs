@@ -7,13 +7,15 @@ mod daemon;
 mod page;
 pub mod simulation;
 mod spread;
+mod synthetic;
 mod table;
 mod unit;
 
-pub use batch::{Batch, BatchRate, Reading};
+pub use batch::{Batch, BatchRate, PhaseReading, Reading};
 pub use child::{Child, Grouping, Placement, Sched, may_use_real_time, pin_this_thread};
 pub use daemon::Daemon;
 pub use spread::{Spread, turns};
+pub use synthetic::{ServiceReading, ServiceTime};
 pub use table::Table;
 
 /// Why an experiment ended early. Every process that it started has ended too.

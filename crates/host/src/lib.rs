@@ -1,6 +1,7 @@
 //! Linux as data and actuators: topology, processes, scheduling settings, cgroups, and the journal
 //! that undoes every change to them.
 
+mod caches;
 pub mod census;
 pub mod cgroup;
 mod change;
@@ -13,6 +14,7 @@ mod process;
 pub mod sched;
 pub mod topology;
 
+pub use caches::Caches;
 pub use change::{Change, ThreadChange};
 pub use family::{FamilyChange, Own};
 pub use journal::{Entry, Journal, JournalError, Restored};
