@@ -15,6 +15,38 @@ pub struct Reading {
     pub elapsed_us: f64,
     /// CPU time that it has used.
     pub cpu_us: f64,
+    /// A phased job's quiet phases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quiet: Option<PhaseReading>,
+    /// Its noisy ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub noisy: Option<PhaseReading>,
+}
+
+/// The part of a [`Reading`] that fell in one kind of phase.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PhaseReading {
+    /// Units of work done in such phases.
+    pub units: u64,
+    /// Their wall time.
+    pub elapsed_us: f64,
+}
+
+impl Reading {
+    /// What the job has done since an earlier reading.
+    pub fn since(self, before: Self) -> Self {
+        let part = |(now, before): (PhaseReading, PhaseReading)| PhaseReading {
+            units: now.units - before.units,
+            elapsed_us: now.elapsed_us - before.elapsed_us,
+        };
+        Self {
+            units: self.units - before.units,
+            elapsed_us: self.elapsed_us - before.elapsed_us,
+            cpu_us: self.cpu_us - before.cpu_us,
+            quiet: self.quiet.zip(before.quiet).map(part),
+            noisy: self.noisy.zip(before.noisy).map(part),
+        }
+    }
 }
 
 /// A batch job's progress between two readings.
@@ -56,11 +88,10 @@ impl Batch {
     pub fn lap(&mut self) -> Result<BatchRate, Error> {
         self.child.signal(Signal::USR1);
         let now: Reading = self.child.json()?;
-        let before = std::mem::replace(&mut self.mark, now);
-        let elapsed_us = now.elapsed_us - before.elapsed_us;
+        let lap = now.since(std::mem::replace(&mut self.mark, now));
         Ok(BatchRate {
-            units_per_s: (now.units - before.units) as f64 / elapsed_us * 1e6,
-            cpus: (now.cpu_us - before.cpu_us) / elapsed_us,
+            units_per_s: lap.units as f64 / lap.elapsed_us * 1e6,
+            cpus: lap.cpu_us / lap.elapsed_us,
         })
     }
 }

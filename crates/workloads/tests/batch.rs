@@ -1,7 +1,7 @@
 //! The batch jobs on the runtime.
 
 use cotenant_runtime::Builder;
-use cotenant_workloads::batch::{self, Job};
+use cotenant_workloads::batch::{self, Job, Noise};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,14 +16,15 @@ fn wait_until(what: &str, condition: impl Fn() -> bool) {
 #[test]
 fn each_job_works_until_it_is_stopped() {
     let phased = Job::Phased {
-        heap: 4 << 20,
+        noise: Noise::Sweep(4 << 20),
         phase: Duration::from_millis(1),
     };
-    for job in [Job::Compute, phased] {
+    for job in [Job::Compute, phased, Job::Stream { bytes: 1 << 20 }] {
         let start = move || batch::start(job, 1).unwrap();
         let progress = Builder::new().standalone().run(start).unwrap();
         wait_until("the job is ready", || progress.ready());
         wait_until("work is counted", || progress.units() > 500);
+        progress.hold(true);
         progress.stop();
         wait_until("its thread ends", || Arc::strong_count(&progress) == 1);
     }

@@ -1,61 +1,71 @@
 //! The jobs, and how their threads start.
 
 use super::heap::Heap;
-use super::{Progress, compute_unit};
-use crate::invalid;
+use super::{Phase, Progress, compute_unit};
+use crate::memory::{Evictor, Stream};
+use crate::{check_threads, invalid};
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// The usual heap of [`Job::Phased`], in bytes.
+/// The usual heap of [`Noise::Sweep`], in bytes.
 pub const DEFAULT_HEAP: u64 = 128 << 20;
 /// The usual phase of [`Job::Phased`].
 pub const DEFAULT_PHASE: Duration = Duration::from_millis(50);
-/// Far more than any machine has CPUs, yet few enough to allocate counters for.
-const MAX_THREADS: usize = 1 << 16;
 
 /// A kind of batch job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Job {
     /// Only computes, so it competes for CPU time and nothing else.
     Compute,
-    /// Computes for one phase, then sweeps a heap for one. All threads change phase together.
+    /// Computes for one phase, then makes noise for one. All threads change phase together.
     Phased {
-        /// Bytes in all, divided equally among the threads.
-        heap: u64,
+        /// What it does in a noisy phase.
+        noise: Noise,
         /// The length of each phase in wall time.
         phase: Duration,
     },
+    /// Reads and writes an array in order, over and over.
+    Stream {
+        /// The size of each thread's array.
+        bytes: u64,
+    },
+}
+
+/// What a phased job does in its noisy phases.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Noise {
+    /// Sweeps a heap of this many bytes in all, divided equally among the threads.
+    Sweep(u64),
+    /// Evicts this file's lines from every cache.
+    Evict(PathBuf),
 }
 
 /// Starts a job on `threads` new threads. Call it on one of the runtime's threads.
 ///
-/// They never yield or block, and run until [`Progress::stop`]. So start no more of them than
-/// the runtime has workers, and watch them from outside the runtime.
+/// They never yield or block, unless [held](Progress::hold), and run until [`Progress::stop`]. So
+/// start no more of them than the runtime has workers, and watch them from outside the runtime.
 ///
 /// # Errors
-/// If `threads`, the heap or the phase is zero, `threads` is over 65,536, or a heap or a thread
-/// cannot be had. Threads that had started are stopped.
+/// If `threads`, a size or the phase is zero, `threads` is over 65,536, or memory, a file or a
+/// thread cannot be had. Threads that had started are stopped.
 pub fn start(job: Job, threads: usize) -> io::Result<Arc<Progress>> {
-    if !(1..=MAX_THREADS).contains(&threads) {
-        return Err(invalid("a batch job needs from 1 to 65536 threads"));
-    }
-    if matches!(job, Job::Phased { heap, phase } if heap == 0 || phase.is_zero()) {
-        return Err(invalid("a phased job needs a heap and a phase above zero"));
-    }
-    let progress = Arc::new(Progress::new(threads));
-    let began = Instant::now();
-    let spawn = |thread| {
-        let progress = Arc::clone(&progress);
-        match job {
-            Job::Compute => cotenant_runtime::spawn(move || progress.repeat(thread, compute_unit)),
-            Job::Phased { heap, phase } => {
-                let heap = Heap::reserve(heap / threads as u64)?;
-                let sweeping = move || is_sweeping(began.elapsed(), phase);
-                cotenant_runtime::spawn(move || alternate(&progress, thread, heap, sweeping))
-            }
+    check_threads(threads)?;
+    let phase = match &job {
+        Job::Phased { noise, phase } if *noise == Noise::Sweep(0) || phase.is_zero() => {
+            return Err(invalid("a phased job needs a heap and a phase above zero"));
         }
-        .map(drop)
+        Job::Stream { bytes: 0 } => return Err(invalid("a stream needs a size above zero")),
+        Job::Phased { phase, .. } => Some(*phase),
+        Job::Compute | Job::Stream { .. } => None,
+    };
+    let progress = Arc::new(Progress::new(threads, phase));
+    let spawn = |thread| {
+        let (work, progress) = (Work::reserve(&job, threads)?, Arc::clone(&progress));
+        cotenant_runtime::spawn(move || work.run(&progress, thread)).map(drop)
     };
     (0..threads)
         .try_for_each(spawn)
@@ -63,47 +73,69 @@ pub fn start(job: Job, threads: usize) -> io::Result<Arc<Progress>> {
     Ok(progress)
 }
 
-/// One thread of a phased job. It touches its own heap, which puts that on its own NUMA node.
-fn alternate(progress: &Progress, thread: usize, mut heap: Heap, sweeping: impl Fn() -> bool) {
-    while !heap.populate_some() {
-        if progress.is_stopped() {
-            return;
-        }
-    }
-    progress.repeat(thread, |done| match sweeping() {
-        true => heap.sweep_unit(),
-        false => compute_unit(done),
-    });
+/// One thread's part of a job.
+enum Work {
+    Compute,
+    Sweep(Heap),
+    Evict(Evictor),
+    Stream(Stream),
 }
 
-fn is_sweeping(elapsed: Duration, phase: Duration) -> bool {
-    elapsed.as_nanos() / phase.as_nanos() % 2 == 1
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn phases_alternate_by_the_clock_and_computing_comes_first() {
-        let sweeping = |millis| is_sweeping(Duration::from_millis(millis), DEFAULT_PHASE);
-        assert_eq!(
-            [0, 49, 50, 99, 100].map(sweeping),
-            [false, false, true, true, false]
-        );
+impl Work {
+    fn reserve(job: &Job, threads: usize) -> io::Result<Self> {
+        Ok(match job {
+            Job::Compute => Self::Compute,
+            Job::Phased { noise, .. } => match noise {
+                Noise::Sweep(heap) => Self::Sweep(Heap::reserve(heap / threads as u64)?),
+                Noise::Evict(file) => Self::Evict(Evictor::open(file)?),
+            },
+            Job::Stream { bytes } => Self::Stream(Stream::reserve(*bytes)?),
+        })
     }
 
-    #[test]
-    fn an_impossible_job_is_refused() {
-        let phased = |heap, phase| start(Job::Phased { heap, phase }, 1);
-        for (result, cause) in [
-            (start(Job::Compute, 0), "threads"),
-            (start(Job::Compute, usize::MAX), "threads"),
-            (phased(0, DEFAULT_PHASE), "above zero"),
-            (phased(DEFAULT_HEAP, Duration::ZERO), "above zero"),
-            (phased(u64::MAX, DEFAULT_PHASE), "smaller heap"),
-        ] {
-            assert!(result.unwrap_err().to_string().contains(cause));
+    /// The thread touches its own memory, which puts that on its own NUMA node.
+    fn run(mut self, progress: &Progress, thread: usize) {
+        while !self.populate_some() {
+            if progress.is_stopped() {
+                return;
+            }
         }
+        progress.repeat(thread, |phase, done| match (&mut self, phase) {
+            (Self::Stream(stream), _) => stream.stream_unit(),
+            (Self::Evict(evictor), Phase::Noisy) => evictor.evict_unit(),
+            (Self::Sweep(heap), Phase::Noisy) => _ = heap.sweep_unit(),
+            _ => _ = compute_unit(done),
+        });
+    }
+
+    fn populate_some(&mut self) -> bool {
+        match self {
+            Self::Sweep(heap) => heap.populate_some(),
+            Self::Stream(stream) => stream.populate_some(),
+            Self::Compute | Self::Evict(_) => true,
+        }
+    }
+}
+
+#[test]
+fn an_impossible_job_is_refused() {
+    let phased = |noise, phase| start(Job::Phased { noise, phase }, 1);
+    for (result, cause) in [
+        (start(Job::Compute, 0), "threads"),
+        (start(Job::Compute, usize::MAX), "threads"),
+        (phased(Noise::Sweep(0), DEFAULT_PHASE), "above zero"),
+        (phased(Noise::Sweep(1), Duration::ZERO), "above zero"),
+        (
+            phased(Noise::Sweep(u64::MAX), DEFAULT_PHASE),
+            "smaller heap",
+        ),
+        (
+            phased(Noise::Evict("/".into()), DEFAULT_PHASE),
+            "not a file",
+        ),
+        (start(Job::Stream { bytes: 0 }, 1), "above zero"),
+        (start(Job::Stream { bytes: u64::MAX }, 1), "smaller size"),
+    ] {
+        assert!(result.unwrap_err().to_string().contains(cause));
     }
 }

@@ -3,8 +3,10 @@
 mod compute;
 mod heap;
 mod job;
+mod phases;
 mod progress;
 
 pub use compute::compute_unit;
-pub use job::{DEFAULT_HEAP, DEFAULT_PHASE, Job, start};
+pub use job::{DEFAULT_HEAP, DEFAULT_PHASE, Job, Noise, start};
+pub use phases::Phase;
 pub use progress::Progress;

@@ -1,0 +1,134 @@
+//! The batch jobs' flags and readings.
+
+use super::readings::{self, Clocks, Running};
+use crate::load::positive_duration;
+use cotenant_base::parse_bytes;
+use cotenant_experiment::{PhaseReading, Reading};
+use cotenant_host::Caches;
+use cotenant_runtime::Builder;
+use cotenant_workloads::batch::{self, Job, Noise, Phase, Progress};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many threads [default: one a CPU]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    #[command(flatten)]
+    readings: readings::Args,
+}
+
+#[derive(clap::Args)]
+pub struct PhasedArgs {
+    /// The heap's size, over all threads [default: 128MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    heap: Option<u64>,
+    /// In place of sweeping, evict this file's lines from every cache: see synthetic's
+    /// --working-set-file
+    #[arg(long, value_name = "FILE", conflicts_with = "heap")]
+    evict: Option<PathBuf>,
+    /// The length of each phase [default: 50ms]
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    phase: Option<Duration>,
+    #[command(flatten)]
+    batch: Args,
+}
+
+#[derive(clap::Args)]
+pub struct StreamArgs {
+    /// The size of each thread's array [default: from the machine's caches]
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    size: Option<u64>,
+    #[command(flatten)]
+    batch: Args,
+}
+
+/// How far down the memory hierarchy a stream goes.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    L2,
+    Dram,
+}
+
+impl Reach {
+    /// The size of each thread's array.
+    fn size(self, Caches { l2, llc }: Caches, threads: usize) -> u64 {
+        match self {
+            Self::L2 => 2 * l2,
+            Self::Dram => (4 * llc / threads.max(1) as u64).max(8 * l2),
+        }
+    }
+}
+
+pub fn compute(builder: Builder, args: Args) -> anyhow::Result<()> {
+    run(builder, args, |_| Job::Compute)
+}
+
+pub fn phased(builder: Builder, args: PhasedArgs) -> anyhow::Result<()> {
+    let sweep = Noise::Sweep(args.heap.unwrap_or(batch::DEFAULT_HEAP));
+    let noise = args.evict.map_or(sweep, Noise::Evict);
+    let phase = args.phase.unwrap_or(batch::DEFAULT_PHASE);
+    run(builder, args.batch, move |_| Job::Phased { noise, phase })
+}
+
+pub fn stream(builder: Builder, reach: Reach, args: StreamArgs) -> anyhow::Result<()> {
+    let caches = super::caches()?;
+    run(builder, args.batch, move |threads| Job::Stream {
+        bytes: args.size.unwrap_or(reach.size(caches, threads)),
+    })
+}
+
+fn run(
+    builder: Builder,
+    args: Args,
+    job: impl FnOnce(usize) -> Job + Send + 'static,
+) -> anyhow::Result<()> {
+    let start = move || {
+        let threads = args.threads.unwrap_or_else(cotenant_runtime::workers);
+        batch::start(job(threads), threads)
+    };
+    readings::watch(&args.readings, || Ok(builder.run(start)??))
+}
+
+impl Running for Arc<Progress> {
+    type Reading = Reading;
+
+    fn is_under_way(&self) -> bool {
+        self.ready()
+    }
+
+    fn hold(&self, held: bool) {
+        Progress::hold(self, held);
+    }
+
+    fn read(&self, Clocks { elapsed_us, cpu_us }: Clocks) -> Reading {
+        let [quiet, noisy] = [Phase::Quiet, Phase::Noisy].map(|phase| {
+            self.during(phase).map(|(units, time)| PhaseReading {
+                units,
+                elapsed_us: time.as_micros() as f64,
+            })
+        });
+        let both = quiet.zip(noisy);
+        Reading {
+            units: both.map_or_else(|| self.units(), |(quiet, noisy)| quiet.units + noisy.units),
+            elapsed_us,
+            cpu_us,
+            quiet,
+            noisy,
+        }
+    }
+
+    fn describe(reading: &Reading) -> String {
+        let work = |units, elapsed_us: f64| format!("{units} units in {:.3} s", elapsed_us / 1e6);
+        let mut line = work(reading.units, reading.elapsed_us);
+        line += &format!(", on {:.3} s of CPU time", reading.cpu_us / 1e6);
+        for (name, part) in [("quiet", reading.quiet), ("noisy", reading.noisy)] {
+            if let Some(part) = part {
+                line += &format!("; {name}: {}", work(part.units, part.elapsed_us));
+            }
+        }
+        line
+    }
+}
