@@ -5,6 +5,7 @@ mod cgroup;
 mod colocate;
 mod grant;
 mod idle;
+mod interference;
 mod interrupt;
 mod kv;
 mod revoke;
@@ -35,11 +36,11 @@ struct Cli {
 
 #[derive(clap::Args)]
 struct Flags {
-    /// How many turns each arm gets [default: 9; for unmodified and threads, 7; for switch, 61]
+    /// How many turns each arm gets [default: 9; for unmodified and threads, 7; for switch, 61; for interference, 28]
     #[arg(long, global = true, value_name = "N")]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     rounds: Option<usize>,
-    /// How long each turn measures [default: 2s; for revoke and unmodified, 500ms; for switch, 200ms; for threads, 1s]
+    /// How long each turn measures [default: 2s; for revoke and unmodified, 500ms; for switch, 200ms; for threads and interference, 1s]
     #[arg(long, global = true, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
     /// Print JSON
@@ -57,6 +58,7 @@ struct Options {
 impl Flags {
     fn for_benchmark(self, benchmark: &Benchmark) -> Options {
         let (rounds, millis) = match benchmark {
+            Benchmark::Interference(_) => (28, 1000),
             Benchmark::Revoke => (9, 500),
             Benchmark::Switch => (61, 200),
             Benchmark::Threads(_) => (7, 1000),
@@ -79,6 +81,8 @@ enum Benchmark {
     Colocate,
     /// Stock memcached and Redis beside x264 and stress-ng, under Linux and under Cotenant
     Unmodified(unmodified::Args),
+    /// A cache-sensitive service beside a batch job on another CPU
+    Interference(interference::Args),
     /// The ways to take one CPU from a batch job
     Revoke,
     /// What the daemon's BPF program adds to a context switch
@@ -146,6 +150,9 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Colocate => bench.print(colocate::run(&bench)?),
         Benchmark::Unmodified(args) => {
             bench.print(interrupt::catch(|| unmodified::run(&bench, &args))?)
+        }
+        Benchmark::Interference(args) => {
+            bench.print(interrupt::catch(|| interference::run(&bench, &args))?)
         }
         Benchmark::Revoke => bench.print(interrupt::catch(|| revoke::run(&bench))?),
         Benchmark::Switch => bench.print(interrupt::catch(|| switch::run(&bench))?),
