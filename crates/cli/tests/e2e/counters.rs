@@ -241,14 +241,11 @@ fn counters_leave_half_of_the_descriptors_to_the_daemon() {
     write_config(&rig, COUNTERS);
     rig.start_daemon(&CONFIG);
     let daemon = Pid::from_raw(rig.daemon.as_ref().unwrap().pid());
-    let few = Some(256 + 8 * allowed_cpus().len() as u64);
-    let (current, maximum) = (few, few);
+    let few = 256 + 8 * allowed_cpus().len() as u64;
+    let (current, maximum) = (Some(few), Some(few));
     prlimit(daemon, Resource::Nofile, Rlimit { current, maximum }).unwrap();
     let mut job = Puppet::start(Puppet::unmanaged());
-    job.ask(&format!(
-        "len([thread() for _ in range({})])",
-        few.unwrap() / 4
-    ));
+    job.ask(&format!("len([thread() for _ in range({})])", few / 4));
     rig.succeed(&format!("attach --class be --name job --pid {}", job.pid));
     await_counts(&rig, "job", |counts| counts.why.is_some());
     assert!(rig.succeed("status").contains("ulimit -n"));

@@ -1,7 +1,7 @@
 //! The thread that reads the counters.
 //!
-//! It is in the normal class, so a real-time service preempts it. If it is kept waiting, its samples
-//! go stale and the controller lifts its limits.
+//! It never preempts a real-time service. If it is kept waiting, its samples go stale and the
+//! controller lifts its limits.
 
 use super::STATUS_AGE;
 use super::board::{Board, Samples};
@@ -87,7 +87,6 @@ impl Reader {
             samples,
         };
         let helper = Helper::start("reader", move |inbox| reader.run(inbox))?;
-        helper.thread.hasten();
         // The first letter makes room in the inbox, which the loop must not have to.
         helper.inbox.post(Some(()));
         Ok((helper, board))

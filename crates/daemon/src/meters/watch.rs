@@ -4,7 +4,7 @@ use super::board::Board;
 use super::reader::{Instruments, Reader, lock};
 use super::{Choice, Interference, Meters};
 use crate::staff::Helper;
-use crate::{Error, PolicyName};
+use crate::{Error, PolicyName, Powers, rank};
 use cotenant_abi::status::{InterferenceStatus, Mechanism, NodeStatus};
 use cotenant_base::{NodeId, Topology};
 use cotenant_host::counters::{Catalog, Monitor};
@@ -53,7 +53,7 @@ impl Watch {
     }
 
     /// Refuses to make do if a mechanism was asked for by name.
-    pub fn as_chosen(self) -> Result<Self, Error> {
+    pub fn insist(self) -> Result<Self, Error> {
         match (self.choice.mode, &self.why) {
             _ if !self.choice.sysroot.is_dir() => Err(Error::Settings(format!(
                 "the counters' sysroot {:?} is not a folder; leave it out to use this machine's",
@@ -86,6 +86,16 @@ impl Watch {
         let (reader, board) = self.reader.as_ref()?;
         knock.map(|knock| board.knock.set(knock));
         Some(Meters::new(board.clone(), reader.inbox.clone(), managed))
+    }
+
+    /// Puts the reader ahead of batch work, but of no real-time service. A high weight is second
+    /// best: Linux would take it from the daemon's scheduling group on every other CPU.
+    pub fn rank_reader(&self, powers: Powers) {
+        if let Some(reader) = self.thread()
+            && !(powers.real_time && reader.set_class(rank::SPARE_WORKER).is_ok())
+        {
+            reader.hasten();
+        }
     }
 
     pub fn thread(&self) -> Option<Thread> {

@@ -33,7 +33,7 @@ impl Machine {
         let ((machine, permitted), affinity) = (survey(host)?, Thread::current().affinity()?);
         let layout = Layout::choose(settings.cpus, settings.scheduler_cpu, &machine, affinity)?;
         let (choice, policy) = (settings.interference.clone(), settings.fixed.policy);
-        let watch = Watch::open(choice, policy, &machine, &layout.managed).as_chosen()?;
+        let watch = Watch::open(choice, policy, &machine, &layout.managed).insist()?;
         watch.log();
         Ok(Self {
             layout,
@@ -93,7 +93,7 @@ impl Registry {
             };
             if rechosen || layout != self.machine.layout {
                 let watch = Watch::open(choice, self.fixed.policy, &topology, &layout.managed);
-                self.rebuild(layout, watch.as_chosen()?)?;
+                self.rebuild(layout, watch.insist()?)?;
             }
             (self.machine.cpus, self.machine.mode) = (cpus, mode);
         }
