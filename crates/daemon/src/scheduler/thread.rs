@@ -52,6 +52,7 @@ impl Handle {
             knock,
             ended,
         };
+        watch.rank_reader(powers);
         let thread = handle.thread();
         match layout.scheduler_cpu {
             None if powers.real_time => thread.set_class(rank::LOOP)?,
