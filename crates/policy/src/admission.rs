@@ -1,6 +1,7 @@
 //! Letting tasks in and out, and choosing the home CPUs that back a guarantee.
 
 use crate::Allocator;
+use crate::decisions::Cause;
 use crate::ledger::Ledger;
 use crate::task::Task;
 use cotenant_base::{Cpu, CpuSet, Nanos, TaskId, TaskSpec};
@@ -107,6 +108,7 @@ impl Allocator {
         let memory = (ledger.nodes.iter()).position(|(node, _)| Some(*node) == spec.node);
         let home = homes.iter().last().map(|cpu| &ledger.places[cpu.index()]);
         ledger.admissions += 1;
+        ledger.log.admit(id);
         ledger.tasks[index] = Some(Task {
             serial: ledger.admissions,
             spec,
@@ -143,7 +145,7 @@ impl Allocator {
             if let Some(borrower) = ledger.seats[cpu.index()].borrower
                 && !crate::allocator::may_use(ledger, ledger.task(borrower), cpu)
             {
-                ledger.revoke(borrower, cpu);
+                ledger.revoke_because(borrower, cpu, Cause::Home { of: id });
             }
         }
         // Room for all that one round of yields and a tick can ask for.
@@ -165,6 +167,7 @@ impl Allocator {
         }
         homes.iter().for_each(|cpu| ledger.unmake_home(cpu));
         ledger.set_delay(task, Nanos::ZERO);
+        ledger.log.remove(task);
         ledger.tasks[task.index()] = None;
         ledger.active.remove(task);
         ledger.capped.remove(task);

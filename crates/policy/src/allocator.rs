@@ -11,9 +11,11 @@
 //! An LC task tries 2 and 3 on its own node before any other. A guarantee is never preempted, and
 //! a BE task never preempts an LC task.
 
+use crate::decisions::{Cause, Grounds};
 use crate::ledger::Ledger;
+use crate::starvation;
 use crate::task::Task;
-use crate::{Command, Obstacle};
+use crate::{Command, Decision, Obstacle};
 use cotenant_base::{Class, CpuId, Nanos, TaskId, Topology};
 
 /// How far ahead a task may get before an odd CPU passes to its rival.
@@ -27,6 +29,8 @@ const HALF_LIFE: Nanos = Nanos::from_millis(128);
 const MOVE_TO_IDLE: Nanos = Nanos::from_millis(1);
 /// The same when the work would only take turns with other batch work, which gains no CPU time.
 const MOVE_TO_BUSY: Nanos = Nanos::from_millis(20);
+/// An obstacle is recorded each time that it has stood for this long in all, about a millisecond.
+const NOTABLE: Nanos = Nanos(1 << 20);
 
 /// Decides which task runs on which CPU.
 ///
@@ -94,9 +98,19 @@ impl Allocator {
 
     /// Revokes the worst-placed of a task's spare CPUs.
     pub fn shed(&mut self, task: TaskId) {
+        let entry = self.ledger.task(task);
+        let (cpus, max) = (entry.spec.guaranteed + entry.spare_limit, entry.spec.max);
+        match entry.spares > entry.spare_limit {
+            true => self.shed_because(task, Cause::Limit { cpus, max }),
+            false => self.shed_because(task, Cause::Policy),
+        }
+    }
+
+    /// The same, with the cause to record.
+    pub fn shed_because(&mut self, task: TaskId, why: Cause) {
         let ledger = &mut self.ledger;
         if let Some(cpu) = ledger.worst(task, ledger.select(&ledger.task(task).spare_cpus)) {
-            ledger.revoke(task, cpu);
+            ledger.revoke_because(task, cpu, why);
         }
     }
 
@@ -114,6 +128,8 @@ impl Allocator {
         {
             ledger.revoke(task, from);
             ledger.grant_spare(task, to);
+            let (cpu, why) = (to, Grounds::Moved { from });
+            ledger.record(Decision::Granted { task, cpu, why });
         }
     }
 
@@ -132,6 +148,7 @@ impl Allocator {
                 && may_take(ledger, rival, cpu)
         });
         if let Some((taker, _)) = takers.min_by_key(|(_, task)| precedence(task)) {
+            ledger.record_answer(taker, cpu);
             ledger.grant_spare(taker, cpu);
             // The delay that was observed has had its answer.
             self.observe(taker, Nanos::ZERO);
@@ -163,15 +180,28 @@ impl Allocator {
             let task = ledger.task_mut(id);
             task.usage += elapsed * u64::from(task.spares);
             task.denied = false;
+            let mut notable = 0;
             while task.obstacles != 0 {
-                task.unmitigated[task.obstacles.trailing_zeros() as usize] += elapsed;
+                let index = task.obstacles.trailing_zeros() as usize;
+                let total = &mut task.unmitigated[index];
+                if total.0 % NOTABLE.0 + elapsed.0 >= NOTABLE.0 {
+                    notable |= 1 << index;
+                }
+                *total += elapsed;
                 task.obstacles &= task.obstacles - 1;
             }
+            if notable != 0 {
+                record_obstacles(ledger, id, notable);
+            }
+            let task = ledger.task(id);
             if wants_spare(task) {
                 self.hopefuls.push((precedence(task), id));
             } else if task.congested() && task.spec.class == Class::Lc {
                 match task.has_parked().then(|| find_home(ledger, id)) {
-                    Some(Some(cpu)) => ledger.grant_home(id, cpu),
+                    Some(Some(cpu)) => {
+                        ledger.record_answer(id, cpu);
+                        ledger.grant_home(id, cpu);
+                    }
                     Some(None) => self.locked_out.push(id),
                     None => ledger.report(id, Obstacle::NoCpu),
                 }
@@ -195,6 +225,7 @@ impl Allocator {
                     self.locked_out.push(stranger);
                 }
             }
+            ledger.record_answer(id, cpu);
             ledger.grant(id, cpu);
         }
     }
@@ -212,7 +243,10 @@ impl Allocator {
             let class = task.spec.class;
             let hopeless = exhausted == Some(class);
             match (!hopeless).then(|| find_spare(ledger, id)).flatten() {
-                Some(cpu) => ledger.grant_spare(id, cpu),
+                Some(cpu) => {
+                    ledger.record_answer(id, cpu);
+                    ledger.grant_spare(id, cpu);
+                }
                 None => {
                     if task.gives_way && task.all_open && !ledger.distrust {
                         exhausted = Some(class);
@@ -246,11 +280,26 @@ impl Allocator {
         (ledger.competing, ledger.displaced_since) = (false, Nanos::NEVER);
         for cpu in { ledger.displaced }.iter() {
             let seat = &ledger.seats[cpu.index()];
-            let (Some(borrower), Some(since)) = (seat.borrower, seat.busy_since) else {
+            let (Some(borrower), Some(by), Some(since)) =
+                (seat.borrower, seat.owner, seat.busy_since)
+            else {
                 continue;
             };
-            if competes(ledger.task(borrower)) || ledger.now - since >= patience {
-                ledger.revoke(borrower, cpu);
+            let waited = ledger.now - since;
+            let patience = match competes(ledger.task(borrower)) {
+                true => Nanos::ZERO,
+                false => patience,
+            };
+            if waited >= patience {
+                ledger.revoke_because(
+                    borrower,
+                    cpu,
+                    Cause::Displaced {
+                        by,
+                        waited,
+                        patience,
+                    },
+                );
             } else {
                 ledger.displaced_since = ledger.displaced_since.min(since);
             }
@@ -268,6 +317,7 @@ impl Allocator {
             let task = ledger.task_mut(id);
             let shut_out = task.denied && (full || !task.gives_way);
             let fed = task.spares > 0 || !may_trickle;
+            let hunger = task.hunger;
             let change = (task.spec.class == Class::Be)
                 .then(|| task.hunger.step(now, shut_out, fed, task.gives_way));
             if task.is_dormant() {
@@ -275,7 +325,23 @@ impl Allocator {
             }
             if let Some(on) = change.flatten() {
                 ledger.commands.push(Command::Trickle { task: id, on });
+                starvation::record(ledger, id, hunger);
             }
+        }
+    }
+}
+
+/// `obstacles` has a bit for each.
+#[cold]
+fn record_obstacles(ledger: &mut Ledger, service: TaskId, obstacles: u8) {
+    for &obstacle in Obstacle::ALL {
+        if obstacles & 1 << obstacle as u8 != 0 {
+            let total = ledger.task(service).unmitigated[obstacle as usize];
+            ledger.record(Decision::Unhelped {
+                service,
+                obstacle,
+                total,
+            });
         }
     }
 }

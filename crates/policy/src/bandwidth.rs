@@ -11,7 +11,7 @@ use crate::ledger::Ledger;
 use crate::meter::{Meter, Probe};
 use crate::suspects::Suspects;
 use crate::task::Cap;
-use crate::{Allocator, Command, Obstacle, Signals};
+use crate::{Allocator, Command, Decision, Obstacle, Signals};
 use cotenant_base::{CpuId, Nanos, TaskId, Topology};
 
 /// Above this many bytes a nanosecond, a counter is lying.
@@ -25,6 +25,7 @@ const BURST: Nanos = Nanos::from_micros(500);
 const NEGLIGIBLE: f64 = 1.0 / 16.0;
 const BRIEF: u64 = 100;
 const LINE_BYTES: f64 = 64.0;
+const NANOS_A_SECOND: f64 = 1e9;
 /// Under limits, a node hovers about its threshold and the miss rates hardly change, so they are
 /// renewed only now and then. One that stays saturated for this many steps has them every step.
 const PERSISTENT: u64 = 3;
@@ -75,7 +76,7 @@ impl BandwidthController {
             ..Node::default()
         };
         Self {
-            threshold: threshold as f64 / 1e9,
+            threshold: threshold as f64 / NANOS_A_SECOND,
             nodes: topology.nodes().iter().map(node).collect(),
             probes: vec![Probe::default(); topology.id_limit()].into(),
             step: u64::from(u32::MAX),
@@ -119,11 +120,31 @@ impl BandwidthController {
                 node.suspects.take_worst(ledger, index, negligible),
             ) {
                 (true, true, Some(task)) => {
-                    tighten(ledger, task, index);
+                    let cpus = tighten(ledger, task, index);
+                    ledger.record(Decision::Tightened {
+                        job: task,
+                        node: ledger.nodes[index].0,
+                        cpus,
+                        traffic: node.rate * NANOS_A_SECOND,
+                        threshold: self.threshold * NANOS_A_SECOND,
+                        misses: node.suspects.rate(task) * NANOS_A_SECOND,
+                    });
                     (node.limiting, node.fresh, node.due) = (true, false, None);
                 }
                 (true, false, _) if node.limiting => {
-                    (node.limiting, node.fresh) = (relax(ledger, index, in_excess), false);
+                    let lowest = most_limited(ledger, index);
+                    (node.limiting, node.fresh) = (lowest.is_some(), false);
+                    if let Some((job, old)) = lowest.filter(|(_, old)| old.cpus > 0 || !in_excess) {
+                        let cpus = relax(ledger, job, index, old);
+                        let is_known = now - node.read_at < STALE;
+                        ledger.record(Decision::Relaxed {
+                            job,
+                            node: ledger.nodes[index].0,
+                            cpus,
+                            traffic: is_known.then_some(node.rate * NANOS_A_SECOND),
+                            threshold: self.threshold * NANOS_A_SECOND,
+                        });
+                    }
                 }
                 (true, true, _) if !node.has_batch => report(ledger, index),
                 _ => {}
@@ -182,10 +203,12 @@ fn cap(ledger: &Ledger, cpus: u32, spared_for: Nanos) -> Cap {
 }
 
 /// Takes one of the CPUs that a task is running on. Any that it is displaced from go with it.
-fn tighten(ledger: &mut Ledger, task: TaskId, node: usize) {
+/// Returns its new cap.
+fn tighten(ledger: &mut Ledger, task: TaskId, node: usize) -> u32 {
     let running = ledger.drawing_with(task, node).within(&ledger.batch).len();
     let cpus = running.saturating_sub(1);
     ledger.set_cap(task, node, Some(cap(ledger, cpus, Nanos::ZERO)));
+    cpus
 }
 
 /// The task with the lowest cap on a node, or of several the one that has had it longest.
@@ -194,14 +217,8 @@ fn most_limited(ledger: &Ledger, node: usize) -> Option<(TaskId, Cap)> {
     caps.min_by_key(|(_, cap)| (cap.cpus, cap.since))
 }
 
-/// Raises the lowest cap by one, unless that is zero and the node is `in_excess`. Returns whether there was any.
-fn relax(ledger: &mut Ledger, node: usize, in_excess: bool) -> bool {
-    let Some((task, old)) = most_limited(ledger, node) else {
-        return false;
-    };
-    if old.cpus == 0 && in_excess {
-        return true;
-    }
+/// Raises a cap by one. Returns the new one, unless that would not bind and is lifted.
+fn relax(ledger: &mut Ledger, task: TaskId, node: usize, old: Cap) -> Option<u32> {
     let (entry, cpus) = (ledger.task(task), old.cpus + 1);
     let within_reach = ledger
         .select(&entry.allowed)
@@ -209,15 +226,21 @@ fn relax(ledger: &mut Ledger, node: usize, in_excess: bool) -> bool {
         .len();
     let binds = cpus < within_reach.min(entry.spec.ceiling());
     ledger.set_cap(task, node, binds.then(|| cap(ledger, cpus, Nanos::ZERO)));
-    true
+    binds.then_some(cpus)
 }
 
 /// Lets a task that has long had no CPU have one. Returns whether there was any.
 fn reprieve(ledger: &mut Ledger, node: usize) -> bool {
     let starving = most_limited(ledger, node)
         .filter(|(_, old)| old.cpus == 0 && ledger.now - old.since >= PATIENCE);
-    if let Some((task, _)) = starving {
-        ledger.set_cap(task, node, Some(cap(ledger, 1, REPRIEVE)));
+    if let Some((job, old)) = starving {
+        ledger.set_cap(job, node, Some(cap(ledger, 1, REPRIEVE)));
+        ledger.record(Decision::Reprieved {
+            job,
+            node: ledger.nodes[node].0,
+            waited: ledger.now - old.since,
+            patience: PATIENCE,
+        });
     }
     starving.is_some()
 }

@@ -1,10 +1,11 @@
 //! How a policy constrains the allocator. Each constraint takes effect at once.
 
 use crate::allocator::may_use;
+use crate::decisions::{Cause, Grounds};
 use crate::ledger::Ledger;
 use crate::selection::{Selection, Words};
 use crate::task::Cap;
-use crate::{Allocator, Command};
+use crate::{Allocator, Command, Decision};
 use cotenant_base::{Class, CpuId, CpuSet, Nanos, TaskId};
 
 impl Allocator {
@@ -46,7 +47,7 @@ impl Allocator {
         let ledger = &mut self.ledger;
         for cpu in (old - new).iter() {
             if ledger.seats[cpu.index()].busy_since.is_some() {
-                ledger.revoke(task, cpu);
+                ledger.revoke_because(task, cpu, Cause::Policy);
             }
             ledger.unmake_home(cpu);
         }
@@ -54,7 +55,7 @@ impl Allocator {
         (entry.homes, entry.spec.guaranteed) = (new, new.len() as u32);
         for cpu in new.iter() {
             if let Some(borrower) = ledger.seats[cpu.index()].borrower {
-                ledger.revoke(borrower, cpu);
+                ledger.revoke_because(borrower, cpu, Cause::Home { of: task });
             }
             if !old.contains(cpu) {
                 ledger.make_home(task, cpu);
@@ -62,6 +63,8 @@ impl Allocator {
             ledger.update(cpu, |seat| seat.dedicated = true);
             if ledger.seats[cpu.index()].busy_since.is_none() {
                 ledger.grant_home(task, cpu);
+                let why = Grounds::Dedicated;
+                ledger.record(Decision::Granted { task, cpu, why });
             }
         }
     }
@@ -75,7 +78,7 @@ impl Allocator {
         self.ledger.competing |= !gives_way;
         for cpu in spares.iter() {
             if !may_use(&self.ledger, self.ledger.task(task), cpu) {
-                self.ledger.revoke(task, cpu);
+                self.ledger.revoke_because(task, cpu, Cause::Apart);
             }
         }
     }

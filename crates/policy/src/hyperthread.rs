@@ -8,8 +8,9 @@
 //! - A ban yields to a guarantee, the youngest request's first. The allocator sees to that.
 
 use crate::allocator::{find_free, may_take_unless_banned};
+use crate::decisions::{Grounds, Trigger};
 use crate::ledger::Ledger;
-use crate::{Allocator, Obstacle, Signals};
+use crate::{Allocator, Decision, Obstacle, Signals};
 use cotenant_base::{CpuId, CpuSet, Nanos, Topology};
 
 /// Gives long requests a core to themselves.
@@ -56,6 +57,11 @@ impl HyperthreadController {
             for index in 0..ledger.places[cpu.index()].siblings.len() {
                 let sibling = ledger.places[cpu.index()].siblings[index];
                 if !ledger.serving.contains(sibling) && !ledger.banned.contains(sibling) {
+                    // Most were placed for the same request in the last step.
+                    if ledger.banned_for[sibling.index()] != since || ledger.batch.contains(sibling)
+                    {
+                        record_ban(ledger, cpu, sibling, since);
+                    }
                     ledger.ban(sibling, since);
                     self.placed.insert(sibling);
                     self.cheap.push(sibling);
@@ -99,6 +105,7 @@ impl HyperthreadController {
                 .flatten()
             {
                 Some(refuge) => {
+                    record_ban(ledger, cpu, sibling, since);
                     ledger.ban(sibling, since);
                     if ledger.serving.contains(sibling) {
                         ledger.revoke(neighbour, sibling);
@@ -108,6 +115,11 @@ impl HyperthreadController {
                     self.cheap.retain(|cpu| *cpu != refuge);
                     ledger.banned.set(refuge, false);
                     ledger.grant(neighbour, refuge);
+                    ledger.record(Decision::Granted {
+                        task: neighbour,
+                        cpu: refuge,
+                        why: Grounds::Moved { from: sibling },
+                    });
                     self.any_available = !ledger.available().is_empty();
                 }
                 None => ledger.report(ledger.runner(cpu), Obstacle::BusySibling),
@@ -139,4 +151,19 @@ impl HyperthreadController {
             younger.find(|cpu| own(*cpu) || has_room && may_take_unless_banned(ledger, task, *cpu))
         })
     }
+}
+
+/// Records that `sibling` is about to be banned, for the request that began on `cpu` at `since`.
+fn record_ban(ledger: &mut Ledger, cpu: CpuId, sibling: CpuId, since: Nanos) {
+    let service = ledger.runner(cpu);
+    let threshold = ledger.task(service).spec.sibling_threshold;
+    ledger.record(Decision::Banned {
+        service,
+        cpu: sibling,
+        evicted: ledger.runners[sibling.index()],
+        why: Trigger::Request {
+            age: ledger.now - since,
+            threshold: threshold.unwrap_or_default(),
+        },
+    });
 }

@@ -7,6 +7,7 @@
 //! borrow it, but to other LC tasks it is taken.
 
 use crate::allocator::competes;
+use crate::decisions::{Cause, Log};
 use crate::selection::{Selection, Words};
 use crate::task::Task;
 use crate::task_set::TaskSet;
@@ -80,6 +81,7 @@ pub(crate) struct Ledger {
     /// Whether the tasks are of more than one trust group.
     pub distrust: bool,
     pub commands: Vec<Command>,
+    pub log: Log,
     pub all: CpuSet,
     pub homes: CpuSet,
     pub banned: CpuSet,
@@ -139,6 +141,7 @@ impl Ledger {
             capped: TaskSet::EMPTY,
             distrust: false,
             commands: Vec::new(),
+            log: Log::new(),
             all: topology.ids(),
             homes: CpuSet::EMPTY,
             banned: CpuSet::EMPTY,
@@ -236,7 +239,7 @@ impl Ledger {
     /// Makes a vacant CPU a task's home, with the task parked.
     pub fn make_home(&mut self, task: TaskId, cpu: CpuId) {
         if let Some(owner) = self.seats[cpu.index()].owner {
-            self.revoke(owner, cpu);
+            self.revoke_because(owner, cpu, Cause::Home { of: task });
         }
         self.clear_core(task, cpu);
         self.update(cpu, |seat| (seat.owner, seat.home) = (Some(task), true));
@@ -280,7 +283,7 @@ impl Ledger {
         let (seat, now) = (self.seats[cpu.index()], self.now);
         let owns = self.task(task).spec.class == Class::Lc && !seat.home;
         if let Some(rival) = if owns { seat.owner } else { seat.borrower } {
-            self.revoke(rival, cpu);
+            self.oust(rival, cpu, task);
         }
         let cache = self.places[cpu.index()].cache;
         self.active.insert(task);
@@ -296,6 +299,17 @@ impl Ledger {
             false => seat.borrower = Some(task),
         });
         self.commands.push(Command::Grant { task, cpu });
+    }
+
+    /// Takes a CPU from `rival` for `taker`.
+    fn oust(&mut self, rival: TaskId, cpu: CpuId, taker: TaskId) {
+        let (loser, winner) = (self.task(rival), self.task(taker));
+        if loser.spec.class == winner.spec.class {
+            let (to, held, against) = (taker, loser.spares, winner.spares);
+            self.revoke_because(rival, cpu, Cause::Fairness { to, held, against });
+        } else {
+            self.revoke_because(rival, cpu, Cause::Preempted { by: taker });
+        }
     }
 
     /// Whichever of the two applies.

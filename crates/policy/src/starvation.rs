@@ -1,6 +1,8 @@
 //! Keeps a BE task from being starved outright, since it may hold a lock that a service needs.
 
-use cotenant_base::Nanos;
+use crate::Decision;
+use crate::ledger::Ledger;
+use cotenant_base::{Nanos, TaskId};
 
 /// How long a BE task may have work and no prospect of a CPU.
 const PATIENCE: Nanos = Nanos::from_millis(100);
@@ -39,5 +41,21 @@ impl Hunger {
         };
         *self = next;
         change
+    }
+}
+
+/// Records a trickle, if the change from `before` began one. A plain task has no worker to run
+/// without a grant, so for it that is no event.
+#[cold]
+pub(crate) fn record(ledger: &mut Ledger, job: TaskId, before: Hunger) {
+    if let Hunger::Since(since) = before
+        && !ledger.task(job).plain
+    {
+        let (waited, patience) = (ledger.now - since, PATIENCE);
+        ledger.record(Decision::Trickled {
+            job,
+            waited,
+            patience,
+        });
     }
 }

@@ -67,6 +67,11 @@ impl Suspects {
         }
     }
 
+    /// The misses a nanosecond of a task that this step has tallied.
+    pub fn rate(&self, task: TaskId) -> f64 {
+        self.tallies[task.index()].rate().unwrap_or(0.0)
+    }
+
     /// Ends the step's tallies, and returns the task that misses most. There is none while some task
     /// has yet to be measured: it may be the cause, and others would take the blame.
     ///

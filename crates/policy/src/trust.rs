@@ -3,6 +3,7 @@
 //! A displaced borrower counts, since the kernel resumes it unasked. An owner that is parked on its
 //! home does not, unless it would come back unannounced.
 
+use crate::decisions::Cause;
 use crate::ledger::Ledger;
 use crate::task::Task;
 use cotenant_base::{Class, CpuId, CpuSet, TaskId, TrustGroup};
@@ -56,7 +57,7 @@ impl Ledger {
             let Some((stranger, at)) = self.strangers(self.task(task), cpu).next() else {
                 return;
             };
-            self.revoke(stranger, at);
+            self.revoke_because(stranger, at, Cause::Stranger { to: task });
         }
     }
 

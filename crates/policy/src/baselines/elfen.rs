@@ -1,7 +1,8 @@
 //! Elfen's policies, as section 7.3 of the Caladan paper has them. One CPU of each core is the
 //! services' *lane*, and the others are the batch jobs'. A core with one CPU is shared.
 
-use crate::{Allocator, Kind, Policy, Refusal, Signals};
+use crate::decisions::Trigger;
+use crate::{Allocator, Decision, Kind, Policy, Refusal, Signals};
 use cotenant_base::{Class, CpuId, CpuSet, Nanos, TaskId, TaskSpec, Topology};
 
 /// For a service with no sibling threshold. It is silo's in the Caladan paper.
@@ -37,34 +38,53 @@ impl Elfen {
 
     /// Bans the batch lanes of the cores that services need to themselves, and no others.
     fn ban(&self, allocator: &mut Allocator, signals: &dyn Signals, now: Nanos) {
-        let mut wanted = CpuSet::EMPTY;
+        let (mut wanted, banned) = (CpuSet::EMPTY, allocator.banned() - self.service_lanes);
         for cpu in allocator.running(Class::Lc).iter() {
-            let lanes = allocator.siblings(cpu);
-            if !lanes.is_empty() && self.needs_core(allocator, signals, cpu, now) {
-                lanes.iter().for_each(|lane| wanted.insert(*lane));
+            let (lanes, service) = (allocator.siblings(cpu).len(), allocator.ledger.runner(cpu));
+            let need = (lanes > 0).then(|| self.need_for_core(allocator, signals, cpu, now));
+            let Some(why) = need.flatten() else { continue };
+            for index in 0..lanes {
+                let cpu = allocator.siblings(cpu)[index];
+                wanted.insert(cpu);
+                if !banned.contains(cpu) {
+                    let evicted = allocator.seat(cpu).running();
+                    allocator.record(
+                        now,
+                        Decision::Banned {
+                            service,
+                            cpu,
+                            evicted,
+                            why,
+                        },
+                    );
+                }
             }
         }
-        let banned = allocator.banned() - self.service_lanes;
         for cpu in ((wanted - banned) | (banned - wanted)).iter() {
             allocator.set_banned(cpu, wanted.contains(cpu));
         }
     }
 
-    fn needs_core(
+    /// Why the service on a CPU needs its core to itself, if it does.
+    fn need_for_core(
         &self,
         allocator: &Allocator,
         signals: &dyn Signals,
         cpu: CpuId,
         now: Nanos,
-    ) -> bool {
+    ) -> Option<Trigger> {
         match self.borrow {
-            Borrow::Idle => true,
+            Borrow::Idle => Some(Trigger::Running),
             Borrow::Budget => {
                 let task = allocator.seat(cpu).running().expect("a service runs there");
-                let budget = (allocator.spec(task).sibling_threshold).unwrap_or(USUAL_BUDGET);
+                let threshold = (allocator.spec(task).sibling_threshold).unwrap_or(USUAL_BUDGET);
                 // Under a backlog, fresh budgets would only cost the service its throughput.
-                allocator.delay(task) >= budget
-                    || (signals.request_started(cpu)).is_some_and(|since| since + budget <= now)
+                let delay = allocator.delay(task);
+                if delay >= threshold {
+                    return Some(Trigger::Backlog { delay, threshold });
+                }
+                let age = now - signals.request_started(cpu)?;
+                (age >= threshold).then_some(Trigger::Request { age, threshold })
             }
         }
     }
