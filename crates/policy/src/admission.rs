@@ -126,6 +126,8 @@ impl Allocator {
             all_open: allowed == ledger.all,
             obstacles: 0,
             hunger: Default::default(),
+            limit: None,
+            restraint: None,
             memory,
             near: memory.or(home.map(|place| place.node)),
             cache: home.map(|place| place.cache),

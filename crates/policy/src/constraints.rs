@@ -12,11 +12,23 @@ impl Allocator {
     /// Caps a task at `limit` CPUs, revoking its worst-placed ones if it has more. It never cuts
     /// into a guarantee.
     pub fn set_limit(&mut self, task: TaskId, limit: Option<u32>) {
+        self.ledger.task_mut(task).limit = limit;
+        self.enforce_limits(task);
+    }
+
+    /// The same for paired pauses. The lower of the two holds.
+    pub(crate) fn restrain(&mut self, task: TaskId, limit: Option<u32>) {
+        self.ledger.task_mut(task).restraint = limit;
+        self.enforce_limits(task);
+    }
+
+    fn enforce_limits(&mut self, task: TaskId) {
         let entry = self.ledger.task_mut(task);
         let most = entry.spec.ceiling().min(entry.allowed.len() as u32);
+        let limits = [entry.limit, entry.restraint].into_iter().flatten();
         entry.spare_limit = match entry.dedicated {
             true => 0,
-            false => (most.min(limit.unwrap_or(most))).saturating_sub(entry.spec.guaranteed),
+            false => (limits.fold(most, u32::min)).saturating_sub(entry.spec.guaranteed),
         };
         for _ in entry.spare_limit..entry.spares {
             self.shed(task);

@@ -3,6 +3,7 @@
 //!
 //! - [`Allocator`] decides which task runs on which CPU (Caladan's Algorithm 1).
 //! - [`BandwidthController`] and [`HyperthreadController`] constrain it (Algorithms 2 and 3).
+//! - [`PauseController`] does so on a machine with no counters.
 //! - A [`Policy`] puts such parts together. [`PolicyName`] makes the ones that come with Cotenant.
 //! - [`WorkerPicker`] decides which of the task's workers takes that CPU (Danian).
 //! - [`Sizer`] decides when an unmodified program gives a CPU back.
@@ -36,6 +37,7 @@ mod hyperthread;
 mod ledger;
 mod meter;
 mod name;
+mod paired;
 mod picker;
 mod policy;
 mod queries;
@@ -59,6 +61,7 @@ pub use decisions::Decision;
 pub use hyperthread::HyperthreadController;
 pub use ledger::Seat;
 pub use name::{PolicyName, UnknownPolicy};
+pub use paired::PauseController;
 pub use picker::{Pick, WorkerPicker};
 pub use policy::{Policy, Settings};
 pub use shortfall::Obstacle;

@@ -49,6 +49,11 @@ pub trait Policy: Send {
         allocator.remove(task);
     }
 
+    /// How soon it wants another tick even if no task is congested, for a driver that sleeps.
+    fn period(&self, _now: Nanos) -> Option<Nanos> {
+        None
+    }
+
     /// How long it takes to find its steady state. A simulation waits this long before it measures.
     fn settling_time(&self) -> Nanos {
         Nanos::from_millis(10)

@@ -44,6 +44,9 @@ pub(crate) struct Task {
     pub serial: u64,
     /// Its guarantee is the number of its homes.
     pub spec: TaskSpec,
+    /// The most CPUs that it may have, by the policy or its driver and by paired pauses.
+    pub limit: Option<u32>,
+    pub restraint: Option<u32>,
     /// As places in `Ledger::nodes`: the node that it declared, and the one that it prefers, which
     /// is that or else the node of its homes.
     pub memory: Option<usize>,

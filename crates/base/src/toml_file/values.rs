@@ -28,6 +28,11 @@ pub fn parsed<T, E: Display>(
     parse(&scalar(value, wanted)?).map_err(|why| why.to_string())
 }
 
+/// A ratio of service times, or `"off"`.
+pub fn slowdown(value: &Value<'_>) -> Result<crate::Slowdown, String> {
+    parsed(value, "a ratio, such as 1.25, or \"off\"", str::parse)
+}
+
 /// Says that `text` is none of `words`.
 pub fn unknown(text: &str, wanted: &str, words: &[&str]) -> String {
     match closest(text, words.iter().copied()) {

@@ -76,9 +76,7 @@ fn spec(reader: &mut Reader<'_>, table: &Table<'_>) -> Option<TaskSpec> {
         let wanted = "a duration, such as \"50us\", or \"off\"";
         values::parsed(value, wanted, TaskSpec::parse_sibling_threshold)
     });
-    let max_slowdown = reader.get(table, "max_slowdown", |value| {
-        values::parsed(value, "a ratio, such as 1.25, or \"off\"", str::parse)
-    });
+    let max_slowdown = reader.get(table, "max_slowdown", values::slowdown);
     let trust_name = reader.get(table, "trust_group", |value| {
         GroupName::try_from(values::name(value)?).map_err(|why| why.to_string())
     });
