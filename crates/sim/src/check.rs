@@ -87,6 +87,10 @@ impl Scenario {
                 fault.start < fault.stop,
                 "a fault must start before it stops",
             )?;
+            if let Trouble::Stranger { factor, burst } = fault.trouble {
+                within("stranger", factor, 1.0, 100.0)?;
+                within("burst", burst, SHORTEST, LONGEST)?;
+            }
             let others = self
                 .faults
                 .iter()
@@ -123,6 +127,7 @@ impl Machine {
         require(self.cache_size > 0, "`cache_size` must be above zero")?;
         within("cache_ways", self.cache_ways, 1, 32)?;
         within("bandwidth", self.bandwidth, 1_000_000, HIGHEST_BANDWIDTH)?;
+        within("refill", self.refill, Nanos::ZERO, Nanos::from_millis(1000))?;
         within("remote_latency", self.remote_latency, 1.0, 100.0)?;
         within("smt_throughput", self.smt_throughput, 1.0, 2.0)?;
         within("frequency", self.frequency, 1, 100_000)?;

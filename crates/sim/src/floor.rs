@@ -70,6 +70,8 @@ pub(crate) struct Floor {
     pub programs: Box<[Program]>,
     /// Whether anything has changed that decides the shares of the caches.
     pub caches_stale: bool,
+    /// How many times as long strangers make a memory access take.
+    pub din: f64,
     agenda: Agenda,
 }
 
@@ -99,6 +101,7 @@ impl Floor {
             agenda: Agenda::new(2 + 2 * topology.cpus().len() + programs.len()),
             programs: programs.into(),
             caches_stale: false,
+            din: 1.0,
         }
     }
 

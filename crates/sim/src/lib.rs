@@ -35,6 +35,7 @@ mod scenario;
 mod scheduler;
 mod sensors;
 mod speed;
+mod stranger;
 mod tally;
 mod workload;
 

@@ -31,6 +31,10 @@ pub struct Machine {
     pub cache_size: u64,
     /// Its ways, from 1 to 32.
     pub cache_ways: u32,
+    /// How long after a task last ran there the others have their share of a cache back.
+    pub refill: Nanos,
+    /// Whether it counts memory traffic and cache misses. Without that, `caladan` uses paired pauses.
+    pub counters: bool,
     /// The most that each node's memory can deliver, in bytes a second.
     pub bandwidth: u64,
     /// How many times as long another node's memory takes to answer.

@@ -38,6 +38,8 @@ impl Default for Machine {
             cache_ways: 20,
             frequency: 2200,
             remote_latency: 1.6,
+            refill: Nanos::from_millis(10),
+            counters: true,
             // Appendix A: 25 GB/s is 70 to 80% of it.
             bandwidth: 33_333_333_334,
             // Section 3.1.

@@ -5,7 +5,8 @@ use crate::program::{Program, ProgramId, onset};
 use crate::record::Record;
 use crate::scheduler::Scheduler;
 use crate::sensors::{Counters, noise};
-use crate::{Error, Outcome, Scenario, Trouble};
+use crate::stranger::Stranger;
+use crate::{Error, Fault, Outcome, Scenario, Trouble};
 use cotenant_base::{CpuSet, Nanos, Topology};
 use cotenant_policy::{Policy, Settings};
 use std::cmp::Reverse;
@@ -29,6 +30,7 @@ enum Milestone {
     Window,
     Stop(ProgramId),
     Faults,
+    Stranger(usize),
     Start(ProgramId),
     Chores,
 }
@@ -85,7 +87,8 @@ fn simulate(
 impl Scenario {
     pub(crate) fn settings(&self) -> Settings {
         let (machine, mut settings) = (&self.machine, Settings::default());
-        settings.bandwidth_threshold = self.bandwidth_threshold;
+        settings.bandwidth_threshold = self.bandwidth_threshold.filter(|_| machine.counters);
+        settings.paired_pauses = !machine.counters;
         settings.cache_ways = machine.cache_ways;
         settings.frequencies = machine.min_frequency.map(|min| (min, machine.frequency));
         settings.interval = self.interval;
@@ -108,6 +111,7 @@ struct Run<'a> {
     scheduler: Scheduler,
     counters: Counters,
     offline: CpuSet,
+    strangers: Vec<Stranger>,
     /// The tasks that have started and not died.
     living: BTreeSet<ProgramId>,
     milestones: BinaryHeap<Reverse<(Nanos, Milestone)>>,
@@ -136,6 +140,13 @@ impl<'a> Run<'a> {
         }
         let edges = scenario.faults.iter().flat_map(|f| [f.start, f.stop]);
         milestones.extend(edges.map(|at| (onset(origin, at), Milestone::Faults)));
+        let stranger = |(fault, number): (&Fault, u64)| {
+            let life = onset(origin, fault.start)..origin + fault.stop;
+            Stranger::of(fault, life, noise(scenario.seed, number))
+        };
+        let strangers = Vec::from_iter(scenario.faults.iter().zip(0..).filter_map(stranger));
+        let starts = strangers.iter().map(Stranger::start);
+        milestones.extend(starts.zip((0..).map(Milestone::Stranger)));
         let mut floor = Floor::new(&scenario.machine, programs);
         floor.schedule(Slot::Tick, Nanos::ZERO);
         let mut run = Self {
@@ -147,6 +158,7 @@ impl<'a> Run<'a> {
             floor,
             scheduler,
             offline: CpuSet::EMPTY,
+            strangers,
             living: BTreeSet::new(),
             milestones: milestones.into_iter().map(Reverse).collect(),
         };
@@ -182,6 +194,11 @@ impl<'a> Run<'a> {
                 self.floor.programs[program].abandon_queue(now);
             }
             Milestone::Faults => self.follow_faults()?,
+            Milestone::Stranger(which) => {
+                again = self.strangers[which].turn(now);
+                self.floor.din = self.strangers.iter().map(Stranger::factor).product();
+                self.floor.caches_stale = true;
+            }
             Milestone::Chores => {
                 let patience = self.scenario.duration.clamp(PATIENCE.0, PATIENCE.1);
                 let end = self.measured.end;
@@ -233,6 +250,7 @@ impl<'a> Run<'a> {
                 Trouble::Offline(cpus) => offline = offline | cpus,
                 Trouble::LateSamples => self.counters.late = true,
                 Trouble::AbsurdSamples => self.counters.absurd = true,
+                Trouble::Stranger { .. } => {}
             }
         }
         if std::mem::replace(&mut self.offline, offline) == offline {

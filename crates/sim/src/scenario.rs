@@ -37,7 +37,7 @@ impl Task {
 }
 
 /// Something that goes wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Trouble {
     /// These CPUs are offline.
@@ -46,10 +46,17 @@ pub enum Trouble {
     LateSamples,
     /// Counters and timestamps give nonsense.
     AbsurdSamples,
+    /// A neighbour that is not ours slows the memory for half of the time, in random bursts.
+    Stranger {
+        /// How many times as long an access takes in a burst.
+        factor: f64,
+        /// The mean length of a burst, and of the gap between two.
+        burst: Nanos,
+    },
 }
 
 /// A spell of trouble.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Fault {
     /// What goes wrong.

@@ -3,7 +3,7 @@
 use crate::floor::{Activity, Floor};
 use crate::program::ProgramId;
 use cotenant_base::{CpuId, Nanos, NodeId, TaskId};
-use cotenant_policy::{Sample, Signals};
+use cotenant_policy::{Sample, Served, Signals};
 
 const CACHE_LINE: f64 = 64.0;
 /// While samples are late, one in this many is answered, with the value from the last time.
@@ -99,7 +99,7 @@ impl Sensors<'_> {
 
     #[inline]
     fn answer(&self, counter: Option<&Counter>) -> Option<Sample> {
-        let Sample { count, at } = counter?.answer?;
+        let Sample { count, at } = counter.filter(|_| self.floor.machine.counters)?.answer?;
         Some(Sample {
             count: self.garble(count),
             at: Nanos(self.garble(at.0)),
@@ -130,6 +130,13 @@ impl Signals for Sensors<'_> {
     fn busy_time(&self, task: TaskId) -> Option<Nanos> {
         let busy = self.floor.programs[self.program(task)?].busy;
         Some(Nanos(self.garble(busy.total(self.floor.now) as u64)))
+    }
+
+    fn served(&self, task: TaskId) -> Option<Served> {
+        Some(Served {
+            requests: self.garble(self.floor.programs[self.program(task)?].tally.answers),
+            time: self.busy_time(task)?,
+        })
     }
 
     /// Clients that get no answer know that the latency is at least the time that they have waited.

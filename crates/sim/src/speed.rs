@@ -1,16 +1,15 @@
 //! How fast a busy CPU works.
 //!
 //! A nanosecond's work is part computing and part waiting for memory. A busy sibling and a lower
-//! clock lengthen the first. Lost cache, a remote node and a saturated memory lengthen the second.
-//! A sibling counts at once, as does a heavy user of memory. The rest catches up at each tick.
+//! clock lengthen the first. Lost cache, a remote node, a stranger and a saturated memory lengthen the
+//! second. A sibling counts at once, as does a heavy user of memory. The rest catches up at each
+//! tick.
 
 use crate::cache::miss_factors;
 use crate::floor::{Activity, Floor, Slot};
 use crate::memory::Demand;
 use cotenant_base::{CpuId, Nanos};
 
-/// How long after it last ran there a task still holds its share of a cache.
-const TENANCY: Nanos = Nanos::from_millis(10);
 /// Even a task that says that it never waits for memory cannot draw more than there is.
 const LEAST_STALL: f64 = 0.01;
 
@@ -83,7 +82,7 @@ impl Floor {
         let distance = match memory == cpu.node {
             true => 1.0,
             false => self.machine.remote_latency,
-        };
+        } * self.din;
         let least_stall = LEAST_STALL * f64::from(profile.bandwidth > 0);
         let demand = Demand {
             bytes: profile.bandwidth as i64 as f64 * 1e-9 * misses,
@@ -161,8 +160,9 @@ impl Floor {
                 self.programs[occupant].tenancies[cpu.cache].seen = Some(self.now);
             }
         }
+        let refill = self.machine.refill;
         for tenancy in self.programs.iter_mut().flat_map(|p| &mut p.tenancies) {
-            let left = tenancy.seen.take_if(|seen| self.now - *seen >= TENANCY);
+            let left = tenancy.seen.take_if(|seen| self.now - *seen >= refill);
             self.caches_stale |= left.is_some();
         }
     }

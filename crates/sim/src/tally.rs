@@ -27,8 +27,9 @@ pub(crate) struct Tally {
     window: Histogram<u64>,
     sum: u128,
     pub unanswered: u64,
-    /// How many were answered in this window, whenever they arrived.
-    answers: u64,
+    /// How many have been answered, whenever they arrived: in all, and before this window.
+    pub answers: u64,
+    earlier_answers: u64,
     /// Those that were answered since the policy last asked, once it has.
     probe: Option<Histogram<u64>>,
     phase: usize,
@@ -43,6 +44,7 @@ impl Tally {
             origin,
             earlier: histogram(),
             answers: 0,
+            earlier_answers: 0,
             sum: 0,
             unanswered: 0,
             window: histogram(),
@@ -89,14 +91,14 @@ impl Tally {
 
     /// Begins a window, with the productive work and the CPU time so far.
     pub fn open_window(&mut self, phase: usize, mark: (f64, f64)) {
-        (self.phase, self.mark, self.answers) = (phase, mark, 0);
+        (self.phase, self.mark, self.earlier_answers) = (phase, mark, self.answers);
         self.earlier += &self.window;
         self.window.reset();
     }
 
     pub fn close_window(&mut self, length: Nanos, (work, time): (f64, f64), serves: bool) {
         let done = match serves {
-            true => self.answers as f64 * 1e9,
+            true => (self.answers - self.earlier_answers) as f64 * 1e9,
             false => work - self.mark.0,
         };
         self.series.push(Window {

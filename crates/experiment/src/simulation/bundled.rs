@@ -1,4 +1,5 @@
-//! The scenarios that come with Cotenant, one for each of the paper's experiments.
+//! The scenarios that come with Cotenant, one for each of the paper's experiments, and one for
+//! paired pauses.
 
 macro_rules! bundle {
     ($($name:literal),*) => {
@@ -15,5 +16,6 @@ pub const BUNDLED: &[(&str, &str)] = bundle![
     "eleven",
     "ablation",
     "elfen",
-    "thresholds"
+    "thresholds",
+    "strangers"
 ];

@@ -3,6 +3,7 @@
 mod bandwidth;
 mod faults;
 mod hardware;
+mod pauses;
 mod queueing;
 mod rig;
 mod runs;

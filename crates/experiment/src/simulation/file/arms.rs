@@ -85,6 +85,7 @@ fn arm(
     let mut variation = variation(reader, table, draft, shared);
     variation.policy = reader.get(table, "policy", policy);
     variation.mechanism = reader.get(table, "mechanism", mechanism);
+    variation.counters = reader.get(table, "counters", values::switch);
     let name = reader.get(table, "name", label);
     let fixed = reader.get(table, "fixed", values::switch).unwrap_or(false);
 

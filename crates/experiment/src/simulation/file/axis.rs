@@ -82,6 +82,7 @@ impl Stop {
                 | Setting::LatencyTarget(time) => time.map(Nanos::as_micros_f64),
                 Setting::Guaranteed(cpus) => Some(f64::from(*cpus)),
                 Setting::Max(cpus) => cpus.map(f64::from),
+                Setting::MaxSlowdown(most) => most.ratio(),
             },
         }
     }

@@ -35,6 +35,7 @@ impl Group {
 pub(super) struct Variation {
     pub policy: Option<PolicyName>,
     pub mechanism: Option<Mechanism>,
+    pub counters: Option<bool>,
     pub duration: Option<Nanos>,
     pub warm_up: Option<Nanos>,
     pub interval: Option<Nanos>,
@@ -115,6 +116,7 @@ impl Draft {
         let mut run = self.frame.clone();
         update(&mut run.policy, variation.policy);
         update(&mut run.machine.mechanism, variation.mechanism);
+        update(&mut run.machine.counters, variation.counters);
         run.warm_up = variation.warm_up.or(run.warm_up);
         run.interval = variation.interval.or(run.interval);
         for change in changes {

@@ -1,13 +1,14 @@
 //! The `[[fault]]` tables.
 
 use super::keys;
-use super::quantities::{Read, choice};
+use super::quantities::{Read, choice, number, span};
 use super::trial::trial;
 use cotenant_base::Nanos;
 use cotenant_base::toml_file::{Reader, Section, Table, Value, values};
 use cotenant_sim::{Fault, Machine, Trouble};
 
 const MAX_FAULTS: usize = 100;
+const USUAL_BURST: Nanos = Nanos::from_millis(100);
 
 pub(super) fn read(reader: &mut Reader<'_>, top: &Table<'_>, on: Option<&Machine>) -> Vec<Fault> {
     let sections = reader.sections(top, "fault");
@@ -27,11 +28,22 @@ fn fault(reader: &mut Reader<'_>, section: Section<'_, '_>, on: Option<&Machine>
     let (start, stop) = period(reader, table);
     let offline = reader.get(table, "offline", values::cpus);
     let samples = reader.get(table, "samples", samples);
+    let factor = reader.get(table, "stranger", number(1.0..=100.0));
+    let burst = reader.get(table, "burst", |value| {
+        match table.contains_key("stranger") {
+            true => span(value),
+            false => Err("only a `stranger` has bursts; add one, or remove this".into()),
+        }
+    });
+    let burst = burst.unwrap_or(USUAL_BURST);
     if reader.has_error_in(lines.clone()) {
         return None;
     }
-    let Some(trouble) = offline.map(Trouble::Offline).xor(samples) else {
-        reader.error(lines.start, "give this fault either `offline` or `samples`");
+    let stranger = factor.map(|factor| Trouble::Stranger { factor, burst });
+    let troubles = [offline.map(Trouble::Offline), samples, stranger];
+    let [trouble] = Vec::from_iter(troubles.into_iter().flatten())[..] else {
+        let why = "give this fault one of `offline`, `samples` and `stranger`";
+        reader.error(lines.start, why);
         return None;
     };
     let fault = Fault::new(trouble, start, stop);

@@ -33,13 +33,14 @@ const TOP_KEYS: Words = &[
 const MACHINE_KEYS: Words = &[
     "nodes", "cores", "threads", "caches", "cpus", "cache_size", "cache_ways", "bandwidth",
     "remote_latency", "smt_throughput", "frequency", "min_frequency", "mechanism", "wake", "preempt",
+    "refill", "counters",
 ];
 #[rustfmt::skip]
 const TASK_KEYS: Words = &[
     "name", "count", "standby", "class", "guaranteed", "max", "threshold", "sibling_threshold",
     "latency_target", "node", "trust_group", "start", "stop", "workload", "service", "load",
     "arrivals", "speedup", "time_column", "time_unit", "phase", "phase_speedup",
-    "memory_bound", "bandwidth", "cache", "uncached_misses", "sibling_pressure",
+    "memory_bound", "bandwidth", "cache", "uncached_misses", "sibling_pressure", "max_slowdown",
 ];
 #[rustfmt::skip]
 const PHASE_KEYS: Words = &[
@@ -53,7 +54,7 @@ const COMPARISON_KEYS: Words = &[
 #[rustfmt::skip]
 const ARM_KEYS: Words = &[
     "name", "policy", "mechanism", "bandwidth_threshold", "interval", "warm_up", "tasks", "set",
-    "fixed",
+    "fixed", "counters",
 ];
 
 const AT_TOP: (Words, &str) = (TOP_KEYS, "is the scenario's; put it above the first table");
@@ -93,7 +94,7 @@ pub(super) const PHASE: Keys = Keys {
 };
 
 pub(super) const FAULT: Keys = Keys {
-    here: &["start", "stop", "offline", "samples"],
+    here: &["start", "stop", "offline", "samples", "stranger", "burst"],
     synonyms: &[("cpus", "offline"), ("duration", "stop")],
     elsewhere: &[AT_TOP],
 };

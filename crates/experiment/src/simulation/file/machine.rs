@@ -63,9 +63,14 @@ fn fields(reader: &mut Reader<'_>, table: &Table<'_>) -> Machine {
     for (key, field) in [
         ("wake", &mut machine.wake),
         ("preempt", &mut machine.preempt),
+        ("refill", &mut machine.refill),
     ] {
         update(field, reader.get(table, key, values::duration));
     }
+    update(
+        &mut machine.counters,
+        reader.get(table, "counters", values::switch),
+    );
     machine.cpus = reader.get(table, "cpus", values::cpus);
     update(
         &mut machine.cache_size,

@@ -3,7 +3,7 @@
 use super::load;
 use super::quantities::{Read, count, optional};
 use cotenant_base::toml_file::{Value, values};
-use cotenant_base::{MAX_CPUS, Nanos, Share};
+use cotenant_base::{MAX_CPUS, Nanos, Share, Slowdown};
 use cotenant_sim::{Load, Task};
 
 pub(super) const TASK_KEYS: &[&str] = &[
@@ -13,6 +13,7 @@ pub(super) const TASK_KEYS: &[&str] = &[
     "latency_target",
     "guaranteed",
     "max",
+    "max_slowdown",
 ];
 
 #[derive(Clone, Debug)]
@@ -23,6 +24,7 @@ pub(super) enum Setting {
     LatencyTarget(Option<Nanos>),
     Guaranteed(u32),
     Max(Option<u32>),
+    MaxSlowdown(Slowdown),
 }
 
 impl Setting {
@@ -35,6 +37,7 @@ impl Setting {
             "latency_target" => time(value).map(Self::LatencyTarget),
             "guaranteed" => values::guarantee(value).map(Self::Guaranteed),
             "max" => optional(count(1..=MAX_CPUS as u32))(value).map(Self::Max),
+            "max_slowdown" => values::slowdown(value).map(Self::MaxSlowdown),
             _ => Err(unknown_key(key)),
         }
     }
@@ -47,6 +50,7 @@ impl Setting {
             Self::LatencyTarget(time) => task.spec.latency_target = time,
             Self::Guaranteed(cpus) => task.spec.guaranteed = cpus,
             Self::Max(cpus) => task.spec.max = cpus.map(Share::whole),
+            Self::MaxSlowdown(most) => task.spec.max_slowdown = Some(most),
         }
     }
 }
