@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /*
- * Queueing delay and CPU time of unmodified programs, from the scheduler's tracepoints.
+ * Queueing delay and CPU time of unmodified programs, from the scheduler's tracepoints, and a count
+ * of their replies.
  *
- * The daemon maps the three arrays, so it sees a thread that is still waiting, with no system call.
+ * The daemon maps the arrays, so it sees a thread that is still waiting, with no system call.
  * crates/daemon/src/gauge/tracer.rs has the same layouts. After a change, run scripts/bpf.
  */
 #include <linux/bpf.h>
@@ -20,8 +21,14 @@
 #define TIME_SHIFT 8
 /* How much longer a wait behind a stranger may be. Waking an idle CPU alone passes the threshold. */
 #define STRANGER_SLACK_NS 200000
+#define WAKE_LINES 4096
+/* The scale of crates/abi/src/service_times.rs. */
+#define TIME_BUCKETS 192
+#define UNIT_BITS 4
+#define STEP_BITS 3
 
 enum bell { SILENT, ON_DELAY, ON_RUN };
+enum reply { UNCOUNTED, SEND, CALL };
 
 struct task_struct {
 	int pid;
@@ -40,18 +47,37 @@ struct task {
 	/* The latest wait that ended late, until the daemon takes it. */
 	__u64 late_ns;
 	__u64 bell;
-	__u64 padding[5];
+	/* Until when its requests are timed. */
+	__u64 record_until;
+	/* What counts as a reply. */
+	__u64 reply;
+	__u64 padding[3];
+	/* Requests by the time from wake-up to sleep. */
+	__u64 times[TIME_BUCKETS];
+};
+
+/*
+ * When threads were last woken. Neighbouring ids are in different lines. Ids that are 32,768 apart
+ * share a word, which at worst makes a request look younger.
+ */
+struct wake_line {
+	__u64 at[LINE / 8];
+};
+
+struct account {
+	/*
+	 * Twice a task's time on one CPU. While it runs, its start is subtracted and the low bit is set,
+	 * so that one load gives the daemon a consistent figure.
+	 */
+	__u64 busy;
+	__u64 replies;
 };
 
 struct cpu {
 	__u32 tid;
 	__u32 task;
 	__u64 padding[7];
-	/*
-	 * Twice each task's time here. While it runs, its start is subtracted and the low bit is set,
-	 * so that one load gives the daemon a consistent figure.
-	 */
-	__u64 busy[TASKS];
+	struct account accounts[TASKS];
 };
 
 #define SHARED_ARRAY(name, value_type, entries)      \
@@ -65,6 +91,7 @@ struct cpu {
 
 SHARED_ARRAY(threads, struct line, (1 << TID_BITS) / LINE);
 SHARED_ARRAY(tasks, struct task, TASKS);
+SHARED_ARRAY(wakes, struct wake_line, WAKE_LINES);
 SHARED_ARRAY(cpus, struct cpu, 1); /* The daemon sets the length. */
 
 struct {
@@ -83,6 +110,40 @@ static __always_inline __u8 *task_of(__u32 tid)
 static __always_inline struct task *find(__u32 id)
 {
 	return id ? bpf_map_lookup_elem(&tasks, &id) : NULL;
+}
+
+static __always_inline __u64 *wake_of(__u32 tid)
+{
+	__u32 key = tid % WAKE_LINES;
+	struct wake_line *line = bpf_map_lookup_elem(&wakes, &key);
+
+	return line ? &line->at[tid / WAKE_LINES % (LINE / 8)] : NULL;
+}
+
+static __always_inline void record_request(struct task *task, __u32 tid, __u64 now)
+{
+	__u64 *woken_at = wake_of(tid);
+
+	if (!woken_at || !*woken_at || *woken_at > now)
+		return;
+
+	__u64 units = (now - *woken_at) >> UNIT_BITS, doublings = 0;
+
+#pragma unroll
+	for (int shift = 16; shift; shift /= 2) {
+		if (units >> shift >> STEP_BITS) {
+			units >>= shift;
+			doublings += shift;
+		}
+	}
+
+	__u64 bucket = (doublings << STEP_BITS) + units;
+
+	/* The verifier has to see the bound checked on the very register that is used. */
+	asm volatile("" : "+r"(bucket));
+	if (bucket >= TIME_BUCKETS)
+		bucket = TIME_BUCKETS - 1;
+	__sync_fetch_and_add(&task->times[bucket], 1);
 }
 
 /* Only the holder of a thread's run queue lock writes its slot, so taking a free one is the one race. */
@@ -119,12 +180,16 @@ static __always_inline int woken(struct task_struct *thread)
 	__u8 *id = task_of(tid);
 	struct task *task = id ? find(*id) : NULL;
 
-	/* One that was preempted on its way to sleep is waiting already. */
-	if (task) {
-		__u64 waiter = end_wait(task, tid);
+	if (!task)
+		return 0;
 
-		start_wait(task, tid, waiter ? waiter >> TID_BITS << TIME_SHIFT : bpf_ktime_get_ns());
-	}
+	__u64 now = bpf_ktime_get_ns(), *woken_at = wake_of(tid);
+	/* One that was preempted on its way to sleep is waiting already. */
+	__u64 waiter = end_wait(task, tid);
+
+	start_wait(task, tid, waiter ? waiter >> TID_BITS << TIME_SHIFT : now);
+	if (woken_at)
+		*woken_at = now;
 	return 0;
 }
 
@@ -174,9 +239,9 @@ int BPF_PROG(sched_switch, bool preempted, struct task_struct *prev, struct task
 	cpu->task = entering;
 	if (booked != entering) {
 		if (booked)
-			cpu->busy[booked] += 2 * now - 1;
+			cpu->accounts[booked].busy += 2 * now - 1;
 		if (entering)
-			cpu->busy[entering] -= 2 * now - 1;
+			cpu->accounts[entering].busy -= 2 * now - 1;
 	}
 
 	struct task *task = find(leaving);
@@ -186,6 +251,8 @@ int BPF_PROG(sched_switch, bool preempted, struct task_struct *prev, struct task
 		end_wait(task, prev_tid);
 		if (preempted || !prev->__state)
 			start_wait(task, prev_tid, now);
+		else if (now < task->record_until)
+			record_request(task, prev_tid, now);
 	}
 
 	task = find(entering);
@@ -207,6 +274,43 @@ int BPF_PROG(sched_switch, bool preempted, struct task_struct *prev, struct task
 		bpf_ringbuf_output(&bells, &here, sizeof(here), BPF_RB_FORCE_WAKEUP);
 	}
 	return 0;
+}
+
+static __always_inline int count_reply(enum reply reply)
+{
+	__u32 here = bpf_get_smp_processor_id();
+	__u8 *tag = task_of(bpf_get_current_pid_tgid()), id = tag ? *tag : 0;
+	struct task *task = find(id);
+
+	if (!task || task->reply != reply)
+		return 0;
+
+	struct cpu *cpu = bpf_map_lookup_elem(&cpus, &here);
+
+	/* These hooks can be preempted by one another. */
+	if (cpu)
+		__sync_fetch_and_add(&cpu->accounts[id].replies, 1);
+	return 0;
+}
+
+/* From Linux 6.3 on, every send on a socket ends here, whichever call or ring asked for it. */
+SEC("tp_btf/sock_send_length")
+int BPF_PROG(sock_send_length, void *socket, int sent)
+{
+	return sent > 0 ? count_reply(SEND) : 0;
+}
+
+/* For older kernels. It comes before the send, so it counts those that fail too. */
+SEC("fentry/security_socket_sendmsg")
+int BPF_PROG(security_socket_sendmsg)
+{
+	return count_reply(SEND);
+}
+
+SEC("uprobe")
+int function_called(void *context)
+{
+	return count_reply(CALL);
 }
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

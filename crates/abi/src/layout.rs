@@ -1,13 +1,14 @@
 //! The shared region: one [`Header`], then one [`Slot`] a worker. All zeros is a task with no
 //! daemon and nothing queued.
 
+use crate::service_times::Recorder;
 use crate::{Handshake, Marks};
 use cotenant_base::Nanos;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Changes with any change to the layout or to what its fields mean.
-pub const LAYOUT_VERSION: u32 = 1;
+pub const LAYOUT_VERSION: u32 = 2;
 
 /// A time, or [`Nanos::NEVER`] for none. It orders no other memory.
 #[repr(transparent)]
@@ -44,9 +45,43 @@ pub struct Header {
     pub threads_since: Stamp,
     /// When the timers and sockets that a parked worker left behind need attention.
     pub estate_due: Stamp,
+    /// From the daemon: until when workers fill in [`Slot::turns`], in nanoseconds.
+    pub record_until: AtomicU64,
+    unit: AtomicU32,
+}
+
+/// What a runtime counts as one request, from worst to best. It keeps to the best that it has seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RequestUnit {
+    /// A turn that its thread ended by itself.
+    Turn,
+    /// A write to a socket.
+    Send,
+    /// A call by which the program says that it has answered one.
+    Report,
 }
 
 impl Header {
+    /// What [`Output::requests`] counts.
+    #[inline]
+    pub fn unit(&self) -> RequestUnit {
+        match self.unit.load(Relaxed) {
+            0 => RequestUnit::Turn,
+            1 => RequestUnit::Send,
+            _ => RequestUnit::Report,
+        }
+    }
+
+    /// Takes up `unit` unless a better one is in use, and returns whether it is the one.
+    #[inline]
+    pub fn prefer(&self, unit: RequestUnit) -> bool {
+        let current = self.unit.load(Relaxed);
+        if current < unit as u32 {
+            self.unit.fetch_max(unit as u32, Relaxed);
+        }
+        current <= unit as u32
+    }
+
     /// Whether there are threads, timers or sockets that belong to no worker.
     #[inline]
     pub fn has_unclaimed_work(&self) -> bool {
@@ -69,6 +104,35 @@ pub struct Wishes {
     pub ring_on_wake: bool,
     /// The daemon polls this worker's timers and ring, so it need not watch them while stopped.
     pub watched: bool,
+}
+
+/// What one worker has done since it began. Only that worker writes it.
+#[repr(C, align(64))]
+pub struct Output {
+    time: AtomicU64,
+    requests: AtomicU64,
+}
+
+impl Output {
+    /// The time that it has spent on threads, which leaves out looking for work and being parked.
+    #[inline]
+    pub fn time(&self) -> Nanos {
+        Nanos(self.time.load(Relaxed))
+    }
+
+    /// The requests that those threads have answered.
+    #[inline]
+    pub fn requests(&self) -> u64 {
+        self.requests.load(Relaxed)
+    }
+
+    /// Adds to both.
+    #[inline]
+    pub fn add(&self, time: Nanos, requests: u64) {
+        self.time.store(self.time().0.wrapping_add(time.0), Relaxed);
+        self.requests
+            .store(self.requests().wrapping_add(requests), Relaxed);
+    }
 }
 
 /// What concerns one worker.
@@ -98,6 +162,10 @@ pub struct Slot {
     pub make_way: AtomicU32,
     /// Its run queue.
     pub queue: Marks,
+    /// Its service time and requests.
+    pub output: Output,
+    /// How long its turns were, from [`Slot::request_since`] on, while the daemon wanted to know.
+    pub turns: Recorder,
 }
 
 impl Slot {
@@ -137,4 +205,4 @@ impl Slot {
 }
 
 // A change here is a new `LAYOUT_VERSION`.
-const _: () = assert!(size_of::<Header>() == 64 && size_of::<Slot>() == 2240);
+const _: () = assert!(size_of::<Header>() == 64 && size_of::<Slot>() == 3840);

@@ -2,6 +2,7 @@
 //!
 //! The daemon learns who is calling from the kernel, so no request says.
 
+use crate::service_times::ServiceTimes;
 use crate::status::Status;
 use crate::target::Target;
 use cotenant_base::TaskSpec;
@@ -42,6 +43,11 @@ pub enum Request {
     },
     /// Stop managing a task, and put it back as it was.
     Detach {
+        /// Its name.
+        name: String,
+    },
+    /// Say how long a task's requests have run, and time those of the next second.
+    ServiceTimes {
         /// Its name.
         name: String,
     },
@@ -90,6 +96,11 @@ pub enum Reply {
     Status {
         /// The description.
         status: Status,
+    },
+    /// The answer to [`Request::ServiceTimes`].
+    ServiceTimes {
+        /// All the requests that have been timed so far.
+        times: ServiceTimes,
     },
     /// The request was malformed or refused.
     Error {

@@ -231,6 +231,12 @@ impl Client {
                     |stays_idle| Reply::Detached { stays_idle },
                 ));
             }
+            Request::ServiceTimes { name } => {
+                return Some(match registry.service_times(&self.connection, &name) {
+                    Ok(times) => Reply::ServiceTimes { times },
+                    Err(message) => Reply::Error { message },
+                });
+            }
             Request::Register {
                 name,
                 spec,

@@ -38,6 +38,7 @@
 //! | Use TCP and UDP | [`net`] |
 //! | Make any other call that blocks | [`blocking`] |
 //! | Shed load | [`queueing_delay`] |
+//! | Let the daemon tell how fast the service is | [`request_done`] |
 //!
 //! # What a green thread may do
 //!
@@ -113,6 +114,7 @@ mod overflow;
 mod parking;
 mod preempt;
 mod queue;
+mod request;
 mod scope;
 mod shared;
 mod shared_queue;
@@ -133,6 +135,7 @@ pub use join::JoinHandle;
 #[doc(hidden)]
 pub use local::Slot as LocalSlot;
 pub use local::{AccessError, LocalKey};
+pub use request::request_done;
 pub use scope::{Scope, ScopedJoinHandle, scope};
 pub use spawn::{ThreadBuilder, spawn, workers, yield_now};
 pub use time::{Grant, grant, queueing_delay, sleep, sleep_until};

@@ -8,6 +8,7 @@ pub(crate) use tracer::{Bell, Bells, Trace, Tracer};
 
 use cotenant_abi::status::Signal;
 use cotenant_base::{CpuId, Nanos};
+use cotenant_policy::Served;
 
 /// How much longer than its threshold a thread may wait behind a stranger. The BPF program has the
 /// same figure.
@@ -76,6 +77,19 @@ impl Gauge {
             Self::Traced(trace) => trace.cpu_time(now),
             Self::Sampled(sample) => sample.cpu_time(),
         }
+    }
+
+    /// When the task's thread that is running on this CPU was last woken. A preemption since then
+    /// makes no difference. Only BPF can tell.
+    #[inline]
+    pub fn request_started(&self, cpu: CpuId, now: Nanos) -> Option<Nanos> {
+        self.trace()?.request_started(cpu, now)
+    }
+
+    /// The task's replies and CPU time, while its replies are counted.
+    #[inline]
+    pub fn served(&self, now: Nanos) -> Option<Served> {
+        self.trace()?.served(now)
     }
 
     /// Whether the task is known to be on this CPU.

@@ -5,7 +5,9 @@ use aya::maps::{Map, MapData, RingBuf};
 use aya::programs::BtfTracePoint;
 use aya::programs::tp_btf::BtfTracePointLink;
 use aya::{Btf, Ebpf, EbpfLoader};
+use cotenant_abi::service_times::{RECORDING, Recorder, ServiceTimes};
 use cotenant_base::{CpuId, Nanos};
+use cotenant_policy::Served;
 use rustix::mm::{MapFlags, ProtFlags};
 use std::error::Error;
 use std::os::fd::AsFd;
@@ -19,6 +21,7 @@ const TID_BITS: u32 = 22;
 const TID_MASK: u64 = (1 << TID_BITS) - 1;
 const TIME_SHIFT: u32 = 8;
 const TASKS: usize = 256;
+const WAKE_LINES: usize = 4096;
 /// The inode that the kernel reserves for its first pid namespace.
 const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
 /// This one stays attached, so that no thread ever has the task of an earlier one with its id.
@@ -42,7 +45,10 @@ struct TaskRecord {
     threshold_ns: AtomicU64,
     late_ns: AtomicU64,
     bell: AtomicU64,
-    padding: [AtomicU64; 5],
+    record_until: AtomicU64,
+    reply: AtomicU64,
+    padding: [AtomicU64; 3],
+    times: Recorder,
 }
 
 #[repr(C)]
@@ -50,7 +56,13 @@ struct CpuRecord {
     tid: AtomicU32,
     task: AtomicU32,
     padding: [AtomicU64; 7],
-    busy: [AtomicU64; TASKS],
+    accounts: [Account; TASKS],
+}
+
+#[repr(C)]
+struct Account {
+    busy: AtomicU64,
+    replies: AtomicU64,
 }
 
 /// A BPF array in our memory. `T` is made of atomics alone.
@@ -100,7 +112,10 @@ impl<T> Drop for Shared<T> {
 pub(crate) struct Tracer {
     threads: Shared<AtomicU8>,
     tasks: Shared<TaskRecord>,
+    wakes: Shared<[AtomicU64; 8]>,
     cpus: Shared<CpuRecord>,
+    /// When tracing last started. Wake-ups before that were missed.
+    since: AtomicU64,
     taken: [AtomicBool; TASKS],
     /// Only the control thread takes this lock.
     program: Mutex<(Ebpf, Vec<BtfTracePointLink>)>,
@@ -147,6 +162,8 @@ impl Tracer {
         let tracer = Self {
             threads: Shared::map(&program, "threads", 1 << TID_BITS)?,
             tasks: Shared::map(&program, "tasks", TASKS)?,
+            wakes: Shared::map(&program, "wakes", WAKE_LINES)?,
+            since: AtomicU64::new(0),
             cpus: Shared::map(&program, "cpus", cpus)?,
             taken: std::array::from_fn(|id| AtomicBool::new(id == 0)),
             program: Mutex::new((program, Vec::new())),
@@ -165,8 +182,10 @@ impl Tracer {
         if on {
             for cpu in self.cpus.iter() {
                 cpu.task.store(0, Relaxed);
-                cpu.busy.iter().for_each(|time| time.store(0, Relaxed));
+                (cpu.accounts.iter()).for_each(|account| account.busy.store(0, Relaxed));
             }
+            self.since.store(cotenant_abi::now().0, Relaxed);
+            (self.wakes.iter().flatten()).for_each(|time| time.store(0, Relaxed));
             let waiters = self.tasks.iter().flat_map(|task| &task.waiters);
             waiters.for_each(|waiter| waiter.store(0, Relaxed));
             for name in TRACEPOINTS {
@@ -223,7 +242,16 @@ impl Trace {
 
     /// Counts a thread, and all that it starts from now on, as the task's.
     pub fn include(&self, tid: i32) {
-        self.tag(tid).inspect(|tag| tag.store(self.id, Relaxed));
+        if (self.tag(tid)).is_some_and(|tag| tag.swap(self.id, Relaxed) != self.id) {
+            self.woken_at(tid as u32)
+                .store(cotenant_abi::now().0, Relaxed);
+        }
+    }
+
+    #[inline]
+    fn woken_at(&self, tid: u32) -> &AtomicU64 {
+        let line = &self.tracer.wakes[tid as usize % WAKE_LINES];
+        &line[tid as usize / WAKE_LINES % line.len()]
     }
 
     pub fn exclude(&self, tid: i32) {
@@ -252,8 +280,9 @@ impl Trace {
             self.exclude(next as i32 - 1);
         }
         let record = self.record();
-        let words = record.waiters.iter().chain([&record.late_ns, &record.bell]);
-        words.for_each(|word| word.store(0, Relaxed));
+        let others = [&record.late_ns, &record.bell, &record.record_until];
+        (record.waiters.iter().chain(others)).for_each(|word| word.store(0, Relaxed));
+        record.times.clear();
     }
 
     /// Frees the slots that a missed event has left, as when a thread's id changed in `exec`.
@@ -312,11 +341,42 @@ impl Trace {
     }
 
     pub fn cpu_time(&self, now: Nanos) -> Nanos {
-        let on_one = |cpu: &CpuRecord| match cpu.busy[usize::from(self.id)].load(Relaxed) {
+        let on_one = |cpu: &CpuRecord| match self.account(cpu).busy.load(Relaxed) {
             running if running & 1 == 1 => running.wrapping_add(2 * now.0) as i64 >> 1,
             total => total as i64 >> 1,
         };
         Nanos(self.tracer.cpus.iter().map(on_one).sum::<i64>().max(0) as u64)
+    }
+
+    #[inline]
+    fn account<'a>(&self, cpu: &'a CpuRecord) -> &'a Account {
+        &cpu.accounts[usize::from(self.id)]
+    }
+
+    #[inline]
+    pub fn request_started(&self, cpu: CpuId, now: Nanos) -> Option<Nanos> {
+        let cpu = self.tracer.cpus.get(cpu.index())?;
+        // The id is zero while the CPU is being left.
+        let tid = Some(cpu.tid.load(Relaxed)).filter(|tid| *tid != 0 && self.is_on(cpu))?;
+        let woken_at = self.woken_at(tid).load(Relaxed);
+        Some(Nanos(woken_at.max(self.tracer.since.load(Relaxed))).min(now))
+    }
+
+    #[inline]
+    pub fn served(&self, now: Nanos) -> Option<Served> {
+        let replies = |cpu| self.account(cpu).replies.load(Relaxed);
+        (self.record().reply.load(Relaxed) != 0).then(|| Served {
+            requests: self.tracer.cpus.iter().map(replies).sum(),
+            time: self.cpu_time(now),
+        })
+    }
+
+    /// The requests that have been timed so far. Those of the next second are too.
+    pub fn service_times(&self, now: Nanos) -> ServiceTimes {
+        let (record, mut times) = (self.record(), ServiceTimes::default());
+        record.record_until.store((now + RECORDING).0, Relaxed);
+        times.include(&record.times);
+        times
     }
 
     fn is_on(&self, cpu: &CpuRecord) -> bool {

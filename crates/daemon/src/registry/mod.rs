@@ -11,6 +11,7 @@ mod relief;
 mod review;
 mod rules;
 mod shortfall;
+mod speed;
 mod targets;
 mod task;
 mod trust;

@@ -7,6 +7,7 @@ mod herd;
 mod metering;
 mod pace;
 mod requests;
+mod served;
 mod signals;
 mod stragglers;
 mod tally;

@@ -4,6 +4,7 @@ use super::timeouts::{Timeouts, has_passed};
 use crate::io::epoll::Registration;
 use crate::io::{Driver, Interest, uring};
 use crate::preempt::NoPreempt;
+use cotenant_abi::RequestUnit;
 use cotenant_base::Nanos;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{Errno, Result};
@@ -143,6 +144,8 @@ impl<T: AsFd> Socket<T> {
         let Some(mut section) = NoPreempt::begin().filter(gathers) else {
             return Ok(None);
         };
+        // The thread is not back before the next request.
+        section.worker().count_request(RequestUnit::Send);
         let seen = self.registration.edges(Interest::Read);
         match uring::send_and_receive(&mut section, self.inner.as_fd(), bytes, buffer) {
             Err(Errno::AGAIN) => Ok(None),

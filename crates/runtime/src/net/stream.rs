@@ -3,6 +3,7 @@
 use super::socket::{self, Socket};
 use super::{Address, address, timeouts};
 use crate::io::Interest;
+use crate::request::note_sent;
 use cotenant_base::Nanos;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, SocketType};
@@ -110,7 +111,7 @@ impl Write for &TcpStream {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let send = |socket: &_| net::send(socket, bytes, SendFlags::NOSIGNAL);
-        Ok(self.0.retry(Interest::Write, send)?)
+        Ok(note_sent(self.0.retry(Interest::Write, send)?))
     }
 
     fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
@@ -119,7 +120,7 @@ impl Write for &TcpStream {
         // `writev` would raise `SIGPIPE` on a closed connection.
         let flags = SendFlags::NOSIGNAL;
         let send = |socket: &_| net::sendmsg(socket, slices, &mut Default::default(), flags);
-        Ok(self.0.retry(Interest::Write, send)?)
+        Ok(note_sent(self.0.retry(Interest::Write, send)?))
     }
 
     fn flush(&mut self) -> io::Result<()> {

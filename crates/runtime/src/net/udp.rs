@@ -3,6 +3,7 @@
 use super::socket::{self, Socket};
 use super::{Address, address};
 use crate::io::Interest;
+use crate::request::note_sent;
 use rustix::net::{self, RecvFlags, SendFlags, SocketType};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -37,7 +38,7 @@ impl UdpSocket {
     /// Sends to the peer.
     pub fn send(&self, bytes: &[u8]) -> io::Result<usize> {
         let send = |socket: &_| net::send(socket, bytes, SendFlags::NOSIGNAL);
-        Ok(self.0.retry(Interest::Write, send)?)
+        Ok(note_sent(self.0.retry(Interest::Write, send)?))
     }
 
     /// Sends to the first of the addresses.
@@ -45,7 +46,7 @@ impl UdpSocket {
         let first = address::resolve(address)?.next();
         let address = first.ok_or_else(address::none_found)?;
         let send = |socket: &_| net::sendto(socket, bytes, SendFlags::NOSIGNAL, &address);
-        Ok(self.0.retry(Interest::Write, send)?)
+        Ok(note_sent(self.0.retry(Interest::Write, send)?))
     }
 
     /// Waits for a datagram, and returns how many bytes of it were stored.

@@ -5,6 +5,7 @@
 
 mod clock;
 pub(crate) mod lookout;
+mod output;
 mod pace;
 mod park;
 mod search;
@@ -25,6 +26,7 @@ use crate::thread::{Pause, Thread, ThreadList};
 use clock::Clock;
 use cotenant_abi::{Header, Order, Permit, Slot};
 use cotenant_base::Nanos;
+use output::Account;
 use slice::Slicer;
 use spares::Spares;
 use std::cell::Cell;
@@ -63,6 +65,7 @@ pub(crate) struct Worker {
     /// Whether a timer has interrupted the scheduler, which is no reason to wake.
     has_ticked: AtomicBool,
     clock: Clock,
+    account: Account,
     spares: Spares,
     slicer: Slicer,
     watchdog: Watchdog,
@@ -114,6 +117,7 @@ impl Worker {
             awaits_io: AtomicBool::new(false),
             has_ticked: AtomicBool::new(false),
             clock: Clock::new(),
+            account: Account::default(),
             spares: Spares::default(),
             slicer: Slicer::new(shared.time_slice)?,
             watchdog,
@@ -156,7 +160,11 @@ impl Worker {
         thread.overruns.store(0, Relaxed);
         self.time_turn(overruns > 0, now);
         self.begin_turn(now);
-        self.clock.be_calm_until(self.next_poll());
+        let is_recorded = self.open_account(now);
+        self.clock.be_calm_until(match is_recorded {
+            true => Nanos::ZERO,
+            false => self.next_poll(),
+        });
 
         thread.worker.set(self);
         // SAFETY: the context was made on this kernel thread. The thread is suspended, and ours
@@ -167,6 +175,10 @@ impl Worker {
         // It may be another thread that has come back.
         let now = self.clock.now();
         let turn = now - self.slot.request_since.get();
+        self.close_account(now);
+        if is_recorded {
+            self.slot.turns.record(turn);
+        }
         if turn >= self.shared.time_slice {
             self.note_overrun(turn, now);
         }

@@ -33,10 +33,15 @@ impl Worker {
         let shared = header.threads_since.get();
         // With nothing queued, polling is left to the search or to the sleep after it.
         // Gathered sends wait for neither, nor for a long thread's turn.
-        if self.driver.has_sends() || own.min(shared) != Nanos::NEVER && *now >= self.next_poll() {
+        let has_sends = self.driver.has_sends();
+        if has_sends || own.min(shared) != Nanos::NEVER && *now >= self.next_poll() {
             self.driver.poll();
             // The sends can take a while, which is no part of the next turn or the next interval.
-            *now = self.clock.set();
+            let before = std::mem::replace(now, self.clock.set());
+            // It is service time, though, or a backlog would make requests look cheaper.
+            if has_sends {
+                slot.output.add(*now - before, 0);
+            }
             self.reap_network(*now);
         }
         let now = *now;

@@ -60,6 +60,7 @@ impl Worker {
     #[inline(always)]
     pub fn pass_on(&self, leaving: &'static Thread, next: Option<&'static Thread>) -> &Context {
         self.left.set(Some(leaving));
+        self.account.note_turn();
         next.map_or(&self.context, |next| {
             next.worker.set(self);
             &next.context

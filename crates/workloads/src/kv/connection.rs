@@ -88,6 +88,7 @@ impl<S: Stream, T: Thread> Connection<'_, S, T> {
                     now = self.thread.now();
                 }
             }
+            cotenant_runtime::request_done();
         }
         Ok(ControlFlow::Continue(()))
     }
