@@ -59,6 +59,7 @@ impl Scheduler {
             .chain(herds)
             .chain(self.belfry.has_muffled().then_some(STEADY))
             .chain(self.meters.as_ref().and_then(|meters| meters.period()))
+            .chain(self.policy.period(now))
             .min()
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{Crew, Herd};
 use crate::meters::Meters;
-use cotenant_base::{CpuId, Nanos, NodeId};
-use cotenant_policy::{Sample, Signals};
+use cotenant_base::{CpuId, Nanos, NodeId, TaskId};
+use cotenant_policy::{Sample, Served, Signals};
 
 /// It reads nothing until it is asked.
 pub(super) struct Requests<'a> {
@@ -22,6 +22,13 @@ impl Signals for Requests<'_> {
         let herds = self.herds.iter().flatten();
         let plain = herds.filter_map(|herd| herd.busy_since(cpu));
         native.chain(plain).max().map(|since| since.min(self.now))
+    }
+
+    fn served(&self, task: TaskId) -> Option<Served> {
+        match (self.crews.get(task.index())?, &self.herds[task.index()]) {
+            (Some(crew), _) => Some(crew.served()),
+            (_, herd) => herd.as_ref()?.reins.gauge.served(self.now),
+        }
     }
 
     fn memory_traffic(&self, node: NodeId) -> Option<Sample> {
