@@ -172,6 +172,11 @@ impl Journal {
     /// The same for a caller that still has the change, which then does not depend on its file.
     pub fn revert(&self, entry: &Entry, change: &Change) -> io::Result<()> {
         change.undo(&self.host)?;
+        self.strike(entry)
+    }
+
+    /// Strikes out a change that has been undone.
+    pub(crate) fn strike(&self, entry: &Entry) -> io::Result<()> {
         let file = self.file(entry);
         match fs::remove_file(&file) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => {

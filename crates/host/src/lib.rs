@@ -5,6 +5,7 @@ mod caches;
 pub mod census;
 pub mod cgroup;
 mod change;
+pub mod core_sched;
 pub mod counters;
 mod family;
 mod journal;
