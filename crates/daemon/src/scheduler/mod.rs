@@ -8,6 +8,7 @@ mod metering;
 mod pace;
 mod requests;
 mod served;
+mod siblings;
 mod signals;
 mod stragglers;
 mod tally;
@@ -138,8 +139,7 @@ impl Scheduler {
     /// Starts scheduling an admitted program. Its reins have a wish when this returns.
     pub fn enlist_herd(&mut self, task: TaskId, reins: Arc<Reins>) {
         let spec = *self.allocator.spec(task);
-        let shadowed = self.bans != Bans::Never && spec.class == Class::Lc;
-        self.herds[task.index()] = Some(Herd::new(reins, spec, shadowed));
+        self.herds[task.index()] = Some(Herd::new(reins, spec, self.bans));
         self.set_ranges();
         self.pass(now());
     }
@@ -226,6 +226,7 @@ impl Scheduler {
         self.brief_meters(now);
         for (task, crew) in enlisted(&mut self.crews) {
             crew.chase_stragglers(task, &self.allocator, now);
+            crew.mind_siblings(task, &self.allocator, now);
         }
         if let Some(ushers) = &self.ushers {
             if self.allocator.batch_denied() {

@@ -20,7 +20,7 @@ impl Signals for Requests<'_> {
         let crews = self.crews.iter().flatten();
         let native = crews.filter_map(|crew| crew.request_started(cpu));
         let herds = self.herds.iter().flatten();
-        let plain = herds.filter_map(|herd| herd.busy_since(cpu));
+        let plain = herds.filter_map(|herd| herd.request_started(cpu, self.now));
         native.chain(plain).max().map(|since| since.min(self.now))
     }
 
