@@ -19,4 +19,5 @@ mod service;
 mod shield;
 mod shim;
 mod shortfall;
+mod siblings;
 mod trust;

@@ -1,7 +1,7 @@
 //! A service on the runtime, in the test's own process.
 
 use crate::rig::{LIMIT, Rig};
-use cotenant_base::CpuId;
+use cotenant_base::{CpuId, CpuSet};
 use cotenant_runtime::Builder;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,6 +21,14 @@ struct State {
 
 impl Service {
     pub fn start(rig: &Rig, guaranteed: u32, threads: usize) -> Self {
+        Self::start_as(
+            Builder::new().name("service").guaranteed(guaranteed),
+            rig,
+            threads,
+        )
+    }
+
+    pub fn start_as(builder: Builder, rig: &Rig, threads: usize) -> Self {
         let (state, start) = (Arc::new(State::default()), Instant::now());
         let work = move |state: Arc<State>| {
             while !state.ended.load(Relaxed) && start.elapsed() < LIMIT {
@@ -35,12 +43,9 @@ impl Service {
             }
         };
         let states = vec![state.clone(); threads];
-        let builder = Builder::new()
-            .name("service")
-            .guaranteed(guaranteed)
-            .socket(rig.socket());
         let spawn = move |state| drop(cotenant_runtime::spawn(move || work(state)).unwrap());
         builder
+            .socket(rig.socket())
             .run(move || states.into_iter().for_each(spawn))
             .unwrap();
         Self(state)
@@ -48,6 +53,16 @@ impl Service {
 
     pub fn set_busy(&self, busy: bool) {
         self.0.busy.store(busy, Relaxed);
+    }
+
+    /// The CPUs that it has been busy on since the last call.
+    #[allow(dead_code, reason = "only the VM's tests use it")]
+    pub fn take_cpus(&self) -> CpuSet {
+        let seen = self.0.seen_on.swap(0, Relaxed);
+        (0..64)
+            .filter(|cpu| seen >> cpu & 1 == 1)
+            .map(CpuId)
+            .collect()
     }
 
     pub fn has_run_on(&self, cpu: CpuId) -> bool {
