@@ -4,6 +4,7 @@
 //! changed since is theirs.
 
 use crate::census::with_descendants;
+use crate::core_sched::CookieChange;
 use crate::sched::{self, SchedClass, Thread};
 use crate::{FamilyChange, Host, Mark, Own, Process, StopChange, cgroup, failed};
 use cotenant_base::CpuSet;
@@ -41,6 +42,8 @@ pub enum Change {
         /// The weight that it had, which Linux forgets.
         weight: String,
     },
+    /// Threads were given a core-scheduling cookie.
+    Cookie(CookieChange),
     /// The daemon's socket was made.
     Socket {
         /// Its path.
@@ -171,6 +174,7 @@ impl Change {
         let result = match self {
             Self::Threads(change) => change.undo(host),
             Self::Family(change) => change.undo(host),
+            Self::Cookie(change) => change.undo(host),
             Self::Frozen { cgroup } => cgroup::set_frozen(cgroup, false),
             Self::Stopped(change) => {
                 change.undo(host);

@@ -69,7 +69,7 @@ impl Thread {
         Self { pid, tid: pid }
     }
 
-    fn verify(self) -> io::Result<()> {
+    pub(crate) fn verify(self) -> io::Result<()> {
         // SAFETY: the call takes no pointers, and signal 0 is not delivered.
         check(unsafe { libc::syscall(libc::SYS_tgkill, self.pid, self.tid, 0) }).map(drop)
     }
@@ -245,7 +245,7 @@ pub(crate) fn not_restored(thread: Thread, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), what)
 }
 
-fn check(result: libc::c_long) -> io::Result<libc::c_long> {
+pub(crate) fn check(result: libc::c_long) -> io::Result<libc::c_long> {
     match result {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(result),

@@ -142,10 +142,15 @@ impl Registry {
         kind: Kind,
         allowed: CpuSet,
     ) -> Result<Berth, String> {
+        let usable = self.clear_of_loop(&spec, allowed)?;
         let admitted = self
             .scheduler
-            .call(move |scheduler| scheduler.admit(spec, kind, allowed));
-        admitted.map_err(|refusal| refusal.to_string())
+            .call(move |scheduler| scheduler.admit(spec, kind, usable));
+        let berth = admitted.map_err(|refusal| refusal.to_string())?;
+        Ok(Berth {
+            reach: allowed,
+            ..berth
+        })
     }
 
     pub(super) fn enter(&mut self, key: Option<Key>, task: Task) -> Key {

@@ -1,9 +1,11 @@
-//! Who may name a trust group, and which group a name stands for.
+//! Who may name a trust group, which group a name stands for, and telling Linux of the groups.
 
 use super::{Registry, Task};
 use crate::accounts::is_trusted;
 use crate::caller::Caller;
-use cotenant_base::{GroupName, TaskSpec, TrustGroup};
+use cotenant_base::{CpuSet, GroupName, TaskSpec, TrustGroup};
+use cotenant_host::core_sched::{self, Cookies};
+use cotenant_host::topology;
 use std::collections::{HashMap, HashSet};
 
 /// The groups that tasks are in.
@@ -13,6 +15,8 @@ pub(super) struct Groups {
     /// Root, the daemon's user and the config count as one, with no user id.
     by_name: HashMap<(Option<u32>, GroupName), TrustGroup>,
     made: u32,
+    /// While there are groups: `Some(None)` if core scheduling cannot be used.
+    cookies: Option<Option<Cookies>>,
 }
 
 impl Groups {
@@ -42,11 +46,44 @@ impl Registry {
         }
     }
 
-    /// Forgets the groups that have no task left.
+    /// Linux would have a task with a cookie and a spinning loop take turns on their core.
+    pub(super) fn clear_of_loop(&self, spec: &TaskSpec, cpus: CpuSet) -> Result<CpuSet, String> {
+        let gets_cookie = || spec.trust_group.is_some() && core_sched::probe().is_ok();
+        let Some(own) = self.machine.layout.scheduler_cpu.filter(|_| gets_cookie()) else {
+            return Ok(cpus);
+        };
+        let machine = topology::read(self.host.root()).map_err(|error| error.to_string())?;
+        match cpus - machine.siblings(own) {
+            rest if rest.is_empty() && !cpus.is_empty() => Err(format!(
+                "a task with a trust group cannot share a core with the scheduler's CPU {own}, and \
+                 this one can use no other; widen its affinity, or use --scheduler-cpu none"
+            )),
+            rest => Ok(rest),
+        }
+    }
+
+    /// Forgets the groups that have no task left, and keeps the others' cookies on their processes.
     pub(super) fn review_groups(&mut self) {
         let group = |task: &Task| task.spec.trust_group;
         let used: HashSet<_> = self.tasks.values().filter_map(group).collect();
         self.groups.by_name.retain(|_, group| used.contains(group));
+        if self.fixed.observe || used.is_empty() && self.groups.cookies.is_none() {
+            return;
+        }
+        let explain = |why: &_| tracing::info!("trust groups go without core scheduling: {why}");
+        let start = || Cookies::new(self.host.clone()).inspect_err(explain).ok();
+        if let Some(cookies) = self.groups.cookies.get_or_insert_with(start) {
+            let managed = self.tasks.values().flat_map(|task| {
+                let members = task.members().iter();
+                members.map(|process| (*process, task.spec.trust_group))
+            });
+            let failures = cookies.arrange(&self.journal, managed.collect());
+            if let [first, others @ ..] = &failures[..] {
+                let more = (!others.is_empty()).then(|| format!(" (and {} more)", others.len()));
+                tracing::warn!("core scheduling: {first}{}", more.unwrap_or_default());
+            }
+        }
+        self.groups.cookies.take_if(|_| used.is_empty());
     }
 }
 
