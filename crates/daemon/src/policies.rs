@@ -1,6 +1,6 @@
 //! Which policies the daemon can run, and what each needs of it.
 
-use cotenant_base::Topology;
+use cotenant_base::{Class, TaskSpec, Topology};
 use cotenant_policy::PolicyName;
 
 /// Refuses a policy whose signals only the simulator has.
@@ -20,16 +20,28 @@ pub(crate) enum Bans {
     Never,
     WhileRunning,
     ForLongRequests,
+    /// The same, but only for the services that have a sibling threshold.
+    OnDemand,
 }
 
 impl Bans {
-    /// `caladan` bans only for a task with a sibling threshold, which none of the daemon's has.
     pub fn of(policy: PolicyName, managed: &Topology) -> Self {
         match policy {
             _ if !managed.has_siblings() => Self::Never,
             PolicyName::ElfenIdle => Self::WhileRunning,
             PolicyName::ElfenBudget => Self::ForLongRequests,
+            PolicyName::Caladan => Self::OnDemand,
             _ => Self::Never,
+        }
+    }
+
+    /// When it does so for this task.
+    pub fn for_task(self, spec: &TaskSpec) -> Self {
+        match self {
+            _ if spec.class == Class::Be => Self::Never,
+            Self::OnDemand if spec.bans_after().is_none() => Self::Never,
+            Self::OnDemand => Self::ForLongRequests,
+            always => always,
         }
     }
 }

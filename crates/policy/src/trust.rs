@@ -3,10 +3,50 @@
 //! A displaced borrower counts, since the kernel resumes it unasked. An owner that is parked on its
 //! home does not, unless it would come back unannounced.
 
+use crate::Allocator;
 use crate::decisions::Cause;
 use crate::ledger::Ledger;
 use crate::task::Task;
 use cotenant_base::{Class, CpuId, CpuSet, TaskId, TrustGroup};
+
+/// For a driver whose tasks can also run where they hold no grant.
+impl Allocator {
+    /// Whether the tasks are of more than one trust group.
+    #[inline]
+    pub fn has_strangers(&self) -> bool {
+        self.ledger.distrust
+    }
+
+    /// Whether a ban or a trust group may keep some task from a CPU now.
+    #[inline]
+    pub fn closes_cpus(&self) -> bool {
+        self.ledger.distrust || !self.ledger.select(&self.ledger.banned).is_empty()
+    }
+
+    /// Whether the owner of a home can wake there without breaking a ban or joining a stranger. On a
+    /// core with one CPU it takes the stranger's place.
+    pub fn may_wake_unasked(&self, cpu: CpuId) -> bool {
+        let (ledger, seat) = (&self.ledger, self.seat(cpu));
+        let distrusts = |owner| ledger.strangers(ledger.task(owner), cpu).next().is_some();
+        let exposed = ledger.distrust && !self.siblings(cpu).is_empty();
+        seat.busy_since.is_some()
+            || !(ledger.banned.contains(cpu) || exposed && seat.owner.is_some_and(distrusts))
+    }
+
+    /// Where a task may run without a grant: on no banned CPU, and among strangers only on the cores
+    /// that its group holds. Tasks of two groups could meet on one that nobody holds.
+    pub fn lodgings(&self, task: TaskId) -> CpuSet {
+        let (ledger, task) = (&self.ledger, self.ledger.task(task));
+        let unbanned = task.allowed - ledger.banned;
+        let held_by_friends = |cpu: &CpuId| {
+            ledger.holders(*cpu).next().is_some() && ledger.strangers(task, *cpu).next().is_none()
+        };
+        match ledger.distrust {
+            true => unbanned.iter().filter(held_by_friends).collect(),
+            false => unbanned,
+        }
+    }
+}
 
 impl Ledger {
     /// The tasks on `cpu`'s core that `task` distrusts, each with the CPU that it holds.
@@ -16,16 +56,19 @@ impl Ledger {
         cpu: CpuId,
     ) -> impl Iterator<Item = (TaskId, CpuId)> {
         let group = task.spec.trust_group;
+        (self.holders(cpu)).filter(move |(id, _)| self.task(*id).spec.trust_group != group)
+    }
+
+    fn holders(&self, cpu: CpuId) -> impl Iterator<Item = (TaskId, CpuId)> {
         let core = self.places[cpu.index()].siblings.iter().copied();
-        let holders = core.chain([cpu]).flat_map(|cpu| {
+        core.chain([cpu]).flat_map(|cpu| {
             let seat = &self.seats[cpu.index()];
             let present = |owner: &TaskId| {
                 !seat.home || seat.busy_since.is_some() || seat.dedicated || self.task(*owner).plain
             };
             let holders = [seat.borrower, seat.owner.filter(present)];
             holders.into_iter().flatten().map(move |id| (id, cpu))
-        });
-        holders.filter(move |(id, _)| self.task(*id).spec.trust_group != group)
+        })
     }
 
     /// Whether `task` outranks every stranger on the core. With `equals`, it also displaces tasks

@@ -36,9 +36,14 @@ impl Registry {
             .arrange(&self.host, journal, &services, &batches);
         let brief = standings.contains(&Priority::BelowRealTime);
         let dedicated = self.dedicated();
+        let group = |task: &Task| task.spec.trust_group;
+        let batch_groups = tasks.iter().map(|(_, task)| group(task));
+        let groups: HashSet<_> = self.tasks.values().map(group).chain(batch_groups).collect();
         for ((_, task), standing) in tasks.iter_mut().zip(standings) {
             task.held_off = self.may_hold_off(task.berth.allowed, dedicated);
             self.hold_below(task, standing, homes);
+            // Strangers may leave it no core, but it gives way on those that it has as any job does.
+            task.held_off |= groups.len() > 1;
             self.review_brake(task, &trees);
         }
         self.tasks.extend(tasks);
@@ -152,8 +157,18 @@ impl Registry {
 
     /// Whether the policy may keep a batch job off all of `allowed`, even while those CPUs are idle.
     fn may_hold_off(&self, allowed: CpuSet, dedicated: CpuSet) -> bool {
-        let bans = Bans::of(self.fixed.policy, &self.machine.layout.managed);
-        bans != Bans::Never || !allowed.is_empty() && allowed.is_subset(&dedicated)
+        let managed = &self.machine.layout.managed;
+        let all_banned = match Bans::of(self.fixed.policy, managed) {
+            Bans::Never => false,
+            // A job that can use a whole core can always wait under the service that bans the rest.
+            bans @ Bans::OnDemand => {
+                let causes_bans = |task: &Task| bans.for_task(&task.spec) != Bans::Never;
+                self.tasks.values().any(causes_bans)
+                    && !(allowed.iter()).any(|cpu| managed.siblings(cpu).is_subset(&allowed))
+            }
+            Bans::WhileRunning | Bans::ForLongRequests => true,
+        };
+        all_banned || !allowed.is_empty() && allowed.is_subset(&dedicated)
     }
 
     fn dedicated(&self) -> CpuSet {

@@ -42,6 +42,12 @@ pub(super) struct Worker {
     /// As a straggler: where it was moved to, and whether it was demoted.
     pub refuge: Option<CpuId>,
     pub demoted: bool,
+    /// Where it was moved to so that it is off a closed CPU.
+    pub shelter: Option<CpuId>,
+    /// The home that it serves. It is never given another CPU, so the picker has it as active.
+    pub home: Option<CpuId>,
+    /// If that is shut, when it may open.
+    pub shut_until: Nanos,
 }
 
 pub(crate) struct Crew {
@@ -64,6 +70,7 @@ pub(crate) struct Crew {
     pub(super) last_active: Nanos,
     /// For a maximum with a fraction, and when it was last given the time.
     pub(super) throttle: Option<(Throttle, Nanos)>,
+    pub(super) has_shut_homes: bool,
     by_cpu: Box<[Option<WorkerId>]>,
     threshold: Nanos,
 }
@@ -88,6 +95,9 @@ impl Crew {
             sighting: (Nanos::NEVER, Nanos::NEVER),
             refuge: None,
             demoted: false,
+            shelter: None,
+            home: None,
+            shut_until: Nanos::ZERO,
         };
         let (now, used) = (cotenant_abi::now(), sched::cpu_time(recruits[0].thread.pid));
         let throttle = Throttle::new(spec.max, now, used.unwrap_or_default());
@@ -109,6 +119,7 @@ impl Crew {
             unused: Vec::new(),
             counts: Counts::default(),
             last_active: Nanos::ZERO,
+            has_shut_homes: false,
             by_cpu: vec![None; cpu_limit].into(),
             threshold: spec.threshold,
         }
@@ -128,20 +139,29 @@ impl Crew {
             self.region.slots()[id.index()].set_wishes(worker.wishes);
             match homes.next() {
                 Some(cpu) => {
-                    self.picker.take(id, cpu);
-                    let _ = worker.thread.set_affinity(&cpu.into());
+                    worker.home = Some(cpu);
                     self.by_cpu[cpu.index()] = Some(id);
-                    self.assign(id, Duty::Home(cpu), now);
+                    self.open_home(id, cpu, now);
                 }
                 None => self.assign(id, Duty::Straggler, now),
             }
         }
     }
 
+    /// Lets a home worker run and wake at will.
+    pub(super) fn open_home(&mut self, id: WorkerId, cpu: CpuId, now: Nanos) {
+        if self.picker.pinned_to(id) != Some(cpu) {
+            self.picker.park(id);
+            self.picker.take(id, cpu);
+            let _ = self.workers[id.index()].thread.set_affinity(&cpu.into());
+        }
+        self.assign(id, Duty::Home(cpu), now);
+    }
+
     pub(super) fn grant(&mut self, cpu: CpuId, now: Nanos) {
         self.counts.grants += 1;
         if let Some(home_worker) = self.by_cpu[cpu.index()] {
-            return self.assign(home_worker, Duty::Home(cpu), now);
+            return self.open_home(home_worker, cpu, now);
         }
         while let Some(Pick { worker, pinned }) = self.choose(cpu) {
             let thread = self.workers[worker.index()].thread;
@@ -164,7 +184,9 @@ impl Crew {
     fn choose(&mut self, cpu: CpuId) -> Option<Pick> {
         let holds_work = |id: &WorkerId| match self.workers[id.index()].duty {
             Duty::Trickle => true,
-            Duty::Straggler => self.slot(*id).is_running(),
+            Duty::Straggler => {
+                self.workers[id.index()].home.is_none() && self.slot(*id).is_running()
+            }
             _ => false,
         };
         let busy = self.on_duty.iter().copied().find(holds_work);
@@ -176,11 +198,17 @@ impl Crew {
     }
 
     pub(super) fn revoke(&mut self, cpu: CpuId, now: Nanos) {
-        if let Some(worker) = self.by_cpu[cpu.index()].take() {
-            self.counts.revocations += 1;
-            self.picker.park(worker);
-            self.assign(worker, Duty::Straggler, now);
+        let Some(id) = self.by_cpu[cpu.index()] else {
+            return;
+        };
+        self.counts.revocations += 1;
+        if self.workers[id.index()].home.is_some() {
+            self.has_shut_homes = true;
+        } else {
+            self.by_cpu[cpu.index()] = None;
+            self.picker.park(id);
         }
+        self.assign(id, Duty::Straggler, now);
     }
 
     pub(super) fn trickle(&mut self, on: bool, allocator: &Allocator, now: Nanos) {
@@ -226,6 +254,7 @@ impl Crew {
     /// Gives a worker an affinity that the picker does not know.
     pub(super) fn set_loose(&mut self, worker: WorkerId, cpus: &CpuSet) {
         self.picker.unpin(worker);
+        self.workers[worker.index()].shelter = None;
         let _ = self.workers[worker.index()].thread.set_affinity(cpus);
     }
 
@@ -238,6 +267,7 @@ impl Crew {
             let pin = self.picker.pinned_to(id);
             let stays = match self.workers[id.index()].duty {
                 Duty::Home(_) | Duty::Spare(_) => true,
+                _ if self.workers[id.index()].home.is_some() => true,
                 Duty::Trickle => false,
                 Duty::Idle | Duty::Straggler => pin.is_some_and(|cpu| range.contains(cpu)),
             };
@@ -270,7 +300,9 @@ impl Crew {
     /// When the request that a service's worker is running on `cpu` began, by its own word.
     pub(super) fn request_started(&self, cpu: CpuId) -> Option<Nanos> {
         let worker = self.classes.as_ref().and(*self.by_cpu.get(cpu.index())?)?;
-        Some(self.slot(worker).request_since.get()).filter(|since| *since != Nanos::NEVER)
+        let is_there = self.workers[worker.index()].duty != Duty::Straggler;
+        Some(self.slot(worker).request_since.get())
+            .filter(|since| is_there && *since != Nanos::NEVER)
     }
 
     pub(super) fn set_duty(&mut self, id: WorkerId, duty: Duty) {
@@ -281,14 +313,14 @@ impl Crew {
             (_, Duty::Idle) => self.on_duty.retain(|other| *other != id),
             _ => {}
         }
-        worker.refuge = None;
+        (worker.refuge, worker.shelter) = (None, None);
         if let (true, Some(classes)) = (std::mem::take(&mut worker.demoted), &self.classes) {
             classes.set_defiant(id.index(), false);
         }
     }
 
     /// Gives a worker a duty, and makes sure that it notices.
-    fn assign(&mut self, id: WorkerId, duty: Duty, now: Nanos) {
+    pub(super) fn assign(&mut self, id: WorkerId, duty: Duty, now: Nanos) {
         self.set_duty(id, duty);
         let permit = match duty {
             Duty::Home(_) | Duty::Trickle => Permit::Standing,

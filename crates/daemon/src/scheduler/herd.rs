@@ -2,6 +2,7 @@
 
 use super::{Counts, METERING, REAL_SHARE};
 use crate::gauge::Bell;
+use crate::policies::Bans;
 use crate::reins::{Reins, Ushers, Wish};
 use cotenant_base::{Class, CpuId, CpuSet, Nanos, Share, TaskId, TaskSpec};
 use cotenant_policy::{Advice, Allocator, SIZING_WINDOW, Sizer, Throttle};
@@ -33,13 +34,16 @@ pub(super) struct Herd {
     /// Where it may be without a grant, and every task's dedicated CPUs.
     pub(super) range: CpuSet,
     pub(super) dedicated: CpuSet,
-    /// Whether it is a service whose CPUs' siblings are banned while it runs. It does not say when a
-    /// request begins or ends, so each spell in which it is active counts as one, on all its CPUs.
+    /// Whether it is a service for which siblings are banned.
     pub(super) shadowed: bool,
+    /// Whether BPF then says when each request began. If not, each spell in which it is active
+    /// counts as one, on all its CPUs.
+    pub(super) times_requests: bool,
     active_since: Nanos,
     metered: Nanos,
-    /// The CPUs that it held, and how many of them it filled, when the allocator was last told.
-    booked: (CpuSet, u32),
+    /// The CPUs that it held, how many of them it filled, and those with a request, when the
+    /// allocator was last told.
+    booked: (CpuSet, u32, CpuSet),
     wish: Option<Wish>,
     waiter: Option<i32>,
     granted: Option<CpuId>,
@@ -47,10 +51,13 @@ pub(super) struct Herd {
 }
 
 impl Herd {
-    pub fn new(reins: Arc<Reins>, spec: TaskSpec, shadowed: bool) -> Self {
+    pub fn new(reins: Arc<Reins>, spec: TaskSpec, bans: Bans) -> Self {
+        let bans = bans.for_task(&spec);
         let now = cotenant_abi::now();
         let cpu_time = reins.gauge.cpu_time(now);
         Self {
+            shadowed: bans != Bans::Never,
+            times_requests: bans == Bans::ForLongRequests && reins.gauge.trace().is_some(),
             reins,
             spec,
             counts: Counts::default(),
@@ -63,10 +70,9 @@ impl Herd {
             progress: (cpu_time, now),
             range: CpuSet::EMPTY,
             dedicated: CpuSet::EMPTY,
-            shadowed,
             active_since: now,
             metered: now,
-            booked: (CpuSet::EMPTY, 0),
+            booked: (CpuSet::EMPTY, 0, CpuSet::EMPTY),
             wish: None,
             waiter: None,
             granted: None,
@@ -111,12 +117,15 @@ impl Herd {
         if !batch {
             self.book_filled_cpus(held, allocator, now);
         }
-        if advice == Advice::Shrink && (!batch || contested) {
+        // Among strangers there may be nowhere to lodge, so it keeps a CPU even while it is idle.
+        let least = u32::from(allocator.has_strangers());
+        if advice == Advice::Shrink && (!batch || contested) && count > least {
             allocator.shed(task);
         }
         let soaks = batch && !contested && allocator.may_grow(task) && allocator.has_idle_for(task);
         let paused = self.wish.is_some_and(|wish| wish.paused);
-        self.wanting = congested && is_news || advice == Advice::Grow || soaks || paused;
+        self.wanting =
+            congested && is_news || advice == Advice::Grow || soaks || paused || count < least;
         let delay = self.counts.delay.max(self.spec.threshold).max(Nanos(1));
         allocator.observe(task, if self.wanting { delay } else { Nanos::ZERO });
     }
@@ -132,11 +141,16 @@ impl Herd {
     }
 
     fn book_filled_cpus(&mut self, held: CpuSet, allocator: &mut Allocator, now: Nanos) {
-        let filled = match self.shadowed && self.active {
-            true => held.len() as u32,
-            false => (f64::from(self.sizer.used()) + f64::from(WORTH_LENDING)) as u32,
+        let filled = (f64::from(self.sizer.used()) + f64::from(WORTH_LENDING)) as u32;
+        // Bans are placed only beside CPUs that are booked as running.
+        let has_request = |cpu: &CpuId| self.reins.gauge.request_started(*cpu, now).is_some();
+        let serving = match self.times_requests {
+            true => held.iter().filter(has_request).collect(),
+            false if self.shadowed && self.active => held,
+            false => CpuSet::EMPTY,
         };
-        if std::mem::replace(&mut self.booked, (held, filled)) == (held, filled) {
+        let booking = (held, filled, serving);
+        if std::mem::replace(&mut self.booked, booking) == booking {
             return;
         }
         let running: CpuSet = held
@@ -145,7 +159,8 @@ impl Herd {
             .collect();
         let others = held - running;
         for (cpu, place) in running.iter().chain(others.iter()).zip(0..) {
-            match (place < filled, allocator.seat(cpu).busy_since) {
+            let is_busy = place < filled || serving.contains(cpu);
+            match (is_busy, allocator.seat(cpu).busy_since) {
                 (true, None) => allocator.woke(cpu, now),
                 (false, Some(_)) => allocator.dozed(cpu),
                 _ => {}
@@ -153,9 +168,13 @@ impl Herd {
         }
     }
 
-    /// Since when it has been active, if it is shadowed and holds `cpu`.
-    pub(super) fn busy_since(&self, cpu: CpuId) -> Option<Nanos> {
-        (self.shadowed && self.active && self.booked.0.contains(cpu)).then_some(self.active_since)
+    /// When the request that it is serving on `cpu` began, if it is shadowed and holds that.
+    pub(super) fn request_started(&self, cpu: CpuId, now: Nanos) -> Option<Nanos> {
+        match self.times_requests {
+            _ if !self.booked.2.contains(cpu) => None,
+            true => self.reins.gauge.request_started(cpu, now),
+            false => Some(self.active_since),
+        }
     }
 
     /// Whether it is a service that may be short of CPUs for long enough to be warned of.
@@ -199,31 +218,43 @@ impl Herd {
         );
         let starting = now < self.grace_ends;
         // What the policy has closed to it is closed from the start.
-        let unbanned = self.range - allocator.banned();
-        let closed = || unbanned.is_subset(&self.dedicated);
+        let unclosed = match allocator.closes_cpus() {
+            true => self.range & allocator.lodgings(task),
+            false => self.range,
+        };
+        let closed = || unclosed.is_subset(&self.dedicated);
+        // Not even its minimum lets it run beside a stranger.
+        let outcast = allocator.has_strangers() && unclosed.is_empty();
         let shut_out = !self.gives_way && (!starting || closed()) && allocator.is_shut_out(task);
         let paused = batch
             && cpus.is_empty()
             && !self.range.is_empty()
-            && (allocator.is_barred(task) || shut_out);
+            && (allocator.is_barred(task) || shut_out || outcast);
 
         // An affinity cannot be empty, so a task that holds nothing lodges where it is least in the way.
-        let least = if starting && !(batch && closed()) {
+        let least = if starting && !outcast && !(batch && closed()) {
             self.spec.ceiling() as usize
         } else {
             1
         };
         if cpus.len() < least {
-            let lodgings = match unbanned.is_empty() {
+            let lodgings = match unclosed.is_empty() {
                 true => self.range,
-                false => unbanned,
+                false => unclosed,
             };
             let harmless = lodgings - foreign;
             let anywhere =
                 harmless.is_empty() && cpus.is_empty() || batch && self.gives_way && starting;
             let open = if anywhere { lodgings } else { harmless } - cpus;
             let last = self.wish.map_or(CpuSet::EMPTY, |wish| wish.cpus) & open;
-            for cpu in last.iter().chain(open.iter()) {
+            let places = allocator.topology().cpus().iter();
+            let near = places.take_while(|_| self.spec.node.is_some());
+            let near = near.filter(|cpu| Some(cpu.node) == self.spec.node && open.contains(cpu.id));
+            let near: CpuSet = near.map(|cpu| cpu.id).collect();
+            for cpu in [last & near, near, last, open]
+                .iter()
+                .flat_map(CpuSet::iter)
+            {
                 if cpus.len() < least {
                     cpus.insert(cpu);
                 }

@@ -68,7 +68,10 @@ impl Herd {
     fn period(&self, task: TaskId, allocator: &Allocator, several_cpus: bool) -> Nanos {
         let (service, denied) = (self.spec.class == Class::Lc, allocator.denied(task));
         let could_use_more = self.active && allocator.may_grow(task);
-        if self.wanting && !denied && allocator.may_grow(task) || service && could_use_more {
+        if self.wanting && !denied && allocator.may_grow(task)
+            || service && could_use_more
+            || self.times_requests && self.active
+        {
             BRISK
         } else if self.throttle.is_some() {
             STEADY
@@ -101,15 +104,15 @@ impl Crew {
         now: Nanos,
     ) -> bool {
         // A request is not long when it begins, so there the bell only has to start the brisk timer.
-        let wake_matters = self.classes.is_some()
-            && match bans {
-                Bans::Never => false,
-                Bans::WhileRunning => true,
-                Bans::ForLongRequests => now - self.last_active >= AFTERGLOW,
-            };
-        let beside_batch = |cpu| {
+        let bans = bans.for_task(allocator.spec(task));
+        let was_idle = now - self.last_active >= AFTERGLOW;
+        let may_ban = |cpu| {
             let batch = |sibling: &_| allocator.running(Class::Be).contains(*sibling);
-            wake_matters && allocator.siblings(cpu).iter().any(batch)
+            match bans {
+                Bans::Never => false,
+                Bans::WhileRunning => allocator.siblings(cpu).iter().any(batch),
+                Bans::ForLongRequests | Bans::OnDemand => was_idle,
+            }
         };
         let mut asked = false;
         for id in &self.on_duty {
@@ -118,9 +121,9 @@ impl Crew {
             let (ring_on_park, ring_on_wake) = match worker.duty {
                 Duty::Home(cpu) => (
                     allocator.awaits_yield(task, cpu),
-                    allocator.awaits_wake(cpu) || beside_batch(cpu),
+                    allocator.awaits_wake(cpu) || may_ban(cpu),
                 ),
-                Duty::Spare(cpu) => (allocator.awaits_yield(task, cpu), beside_batch(cpu)),
+                Duty::Spare(cpu) => (allocator.awaits_yield(task, cpu), may_ban(cpu)),
                 _ => (false, false),
             };
             let (wishes, before) = (

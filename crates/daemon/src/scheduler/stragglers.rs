@@ -5,13 +5,13 @@
 //! stopped is put below everything else, as a BE worker is all along.
 
 use super::crew::{Crew, Duty};
-use cotenant_base::{Nanos, TaskId};
+use cotenant_base::{Nanos, TaskId, WorkerId};
 use cotenant_policy::Allocator;
 
 /// How long a revoked worker has to stop where it is.
 const COURTESY: Nanos = Nanos::from_micros(50);
 /// How long it has to stop at all.
-const DEFIANCE: Nanos = Nanos::from_millis(1);
+pub(super) const DEFIANCE: Nanos = Nanos::from_millis(1);
 
 impl Crew {
     pub(super) fn chase_stragglers(&mut self, task: TaskId, allocator: &Allocator, now: Nanos) {
@@ -33,7 +33,10 @@ impl Crew {
                     .is_some_and(|since| since < worker.ordered_at)
             });
             let ours = |cpu: &_| allocator.seat(*cpu).running() == Some(task);
-            if (under_owner || age >= COURTESY) && worker.refuge.filter(ours).is_none() {
+            // One that was asleep when its home was shut has nothing to put back.
+            let is_due = (under_owner || age >= COURTESY)
+                && (worker.home.is_none() || self.slot(id).is_running());
+            if is_due && worker.refuge.filter(ours).is_none() {
                 let refuge = self.allowed.iter().find(ours);
                 self.workers[id.index()].refuge = refuge;
                 if let Some(cpu) = refuge {
@@ -51,12 +54,15 @@ impl Crew {
             }
         }
 
-        // A sentinel has to wake briefly for each arrival, which it could not do under an owner.
+        // A sentinel has to wake briefly for each arrival, which it could not do under an owner,
+        // unless that is its own task.
         let sentinel = self.sentinels().next();
-        let owned = |id: &_| {
-            self.picker
+        let owned = |id: &WorkerId| {
+            let owner = self
+                .picker
                 .pinned_to(*id)
-                .is_some_and(|cpu| allocator.seat(cpu).owner.is_some())
+                .and_then(|cpu| allocator.seat(cpu).owner);
+            owner.is_some() && self.workers[id.index()].home.is_none()
         };
         if let Some(id) = sentinel
             .filter(owned)
@@ -67,7 +73,7 @@ impl Crew {
     }
 
     pub(super) fn has_stragglers(&self) -> bool {
-        let unsettled = |id: &cotenant_base::WorkerId| {
+        let unsettled = |id: &WorkerId| {
             let worker = &self.workers[id.index()];
             worker.duty == Duty::Straggler
                 && !worker.demoted

@@ -168,6 +168,33 @@ fn a_wake_is_awaited_while_a_stranger_holds_any_cpu_of_the_core() {
 }
 
 #[test]
+fn an_owner_may_not_wake_unasked_beside_a_stranger_or_on_a_banned_home() {
+    for (threads, group, may) in [(2, 1, true), (2, 2, false), (1, 2, true)] {
+        let mut m = Machine::new(1, threads);
+        let (_, be, home) = (m.lc_of(1, 1), m.be_of(group), CpuId(threads - 1));
+        m.run(2, &[be]);
+        assert_eq!(m.allocator.may_wake_unasked(home), may);
+        m.allocator.set_banned(home, true);
+        assert!(m.allocator.closes_cpus() && !m.allocator.may_wake_unasked(home));
+        m.allocator.woke(home, m.now);
+        assert!(m.allocator.may_wake_unasked(home));
+    }
+}
+
+#[test]
+fn among_strangers_a_task_lodges_only_on_cores_that_its_group_holds() {
+    let mut m = Machine::new(2, 2);
+    let (lc, friend) = (m.lc_of(1, 1), m.be_of(1));
+    m.run(1, &[lc]);
+    assert!(!m.allocator.closes_cpus());
+    m.allocator.set_banned(CpuId(1), true);
+    assert_eq!(m.allocator.lodgings(friend), cpus("0,2,3"));
+    let stranger = m.be_of(2);
+    assert_eq!(m.allocator.lodgings(friend), cpus("3"));
+    assert!(m.allocator.lodgings(stranger).is_empty());
+}
+
+#[test]
 fn turns_stay_long_when_a_core_is_taken_from_several_tasks_at_once() {
     let mut m = Machine::new(1, 2);
     let veteran = m.be_of(1);
