@@ -1,6 +1,7 @@
 //! The `cotenant` program as root on eight CPUs, in the machine that `scripts/vm-test` boots.
 //!
 //! Every test runs under cgroup v2. One with `any_layout` in its path runs under the other layouts too.
+//! Those in `siblings` run only under the hybrid layout, whose boot has time to spare.
 
 mod allocation;
 mod any_layout;
@@ -18,9 +19,9 @@ mod priority;
 #[expect(dead_code, reason = "it is shared with the e2e tests")]
 #[path = "../e2e/puppet.rs"]
 mod puppet;
-#[expect(dead_code, reason = "it is shared with the e2e tests")]
 #[path = "../e2e/rig.rs"]
 mod rig;
 #[path = "../e2e/service.rs"]
 mod service;
+mod siblings;
 mod topology;
