@@ -158,11 +158,21 @@ pub fn examine(host: &Host, topology: &Topology, live: bool) -> Vec<Mechanism> {
             "there are too few CPUs to spare one by default",
         )),
     );
+    let core_scheduling = Mechanism::new(
+        [
+            "core scheduling",
+            "Linux itself keeps different trust groups off one core",
+            "where cores have siblings, groups are kept apart by placement alone, which is no security boundary",
+            "use Linux 5.14 or later with CONFIG_SCHED_CORE",
+        ],
+        live.then(|| cotenant_host::core_sched::probe().map_err(|why| why.to_string())),
+    );
     vec![
         real_time,
         idle_class,
         idle_cgroups,
         freezer,
+        core_scheduling,
         bpf,
         schedstat,
         io_uring,
