@@ -5,7 +5,7 @@ use super::{Registry, Task};
 use crate::priority;
 use crate::reins::Brake;
 use cotenant_abi::status::Priority;
-use cotenant_base::{Class, Share, printable};
+use cotenant_base::{Class, Share, Slowdown, printable};
 use cotenant_host::cgroup::{self, Tree, Trees};
 use cotenant_host::{Change, Mark, Process};
 use std::collections::HashSet;
@@ -99,12 +99,23 @@ impl Registry {
         }
     }
 
+    /// Whether an interference controller may pause batch jobs for the sake of these services.
+    pub(super) fn controls_interference<'a>(
+        &self,
+        mut services: impl Iterator<Item = &'a Task>,
+    ) -> bool {
+        let settings = &self.machine.watch.settings;
+        let pauses = settings.paired_pauses && self.machine.layout.managed.cpus().len() > 1;
+        let minds = |task: &Task| task.spec.max_slowdown != Some(Slowdown::OFF);
+        services.any(|task| settings.bandwidth_threshold.is_some() || pauses && minds(task))
+    }
+
     /// Checks again how a task that may have to be paused can be, since cgroups gain and lose members.
-    pub(super) fn review_brake(&self, task: &mut Task, trees: &Trees) {
+    pub(super) fn review_brake(&self, task: &mut Task, trees: &Trees, controlled: bool) {
         let needed = task.is_under_one_cpu()
             || task.held_off
             || task.priority == Priority::KeptApart
-            || self.machine.watch.settings.bandwidth_threshold.is_some();
+            || controlled;
         let Some(reins) = task.reins().filter(|_| !self.fixed.observe).cloned() else {
             return;
         };
@@ -121,7 +132,7 @@ impl Registry {
             _ => Brake::None,
         };
         let lost = brake == Brake::None && task.is_under_one_cpu();
-        let unheld = brake == Brake::None && task.held_off;
+        let unheld = brake == Brake::None && (task.held_off || controlled);
         if unheld && !std::mem::replace(&mut task.warned_unheld, true) {
             tracing::warn!(
                 "{} runs on one CPU even when the policy leaves it none, as it cannot be paused; give it a cgroup to itself, or --allow-stop",
@@ -135,7 +146,7 @@ impl Registry {
         }
     }
 
-    fn find_freezer(&self, task: &mut Task, trees: &Trees) -> Option<PathBuf> {
+    pub(super) fn find_freezer(&self, task: &mut Task, trees: &Trees) -> Option<PathBuf> {
         if let Some(Origin::Cgroup(folder)) = task.program.as_ref().map(|program| &program.origin)
             && self.freezes_only(task, folder)
         {

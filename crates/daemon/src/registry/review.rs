@@ -28,7 +28,15 @@ impl Registry {
         let services = self.services(&trees);
         let is_batch = |_: &Key, task: &mut Task| task.spec.class == Class::Be;
         let (homes, mut tasks) = (self.homes(), take_if(&mut self.tasks, is_batch));
-        let batch = |(_, task): &mut (Key, Task)| self.prepare_batch(task, &services, &trees);
+        let controlled = self.controls_interference(self.tasks.values());
+        let batch = |(_, task): &mut (Key, Task)| {
+            // A cgroup that is made for its brake may also be another scheduling group.
+            if controlled && !self.fixed.observe && !task.is_native() && task.own_cgroups.is_empty()
+            {
+                self.find_freezer(task, &trees);
+            }
+            self.prepare_batch(task, &services, &trees)
+        };
         let batches: Vec<_> = tasks.iter_mut().map(batch).collect();
         let journal = (!self.fixed.observe).then_some(&*self.journal);
         let standings = self
@@ -44,7 +52,7 @@ impl Registry {
             self.hold_below(task, standing, homes);
             // Strangers may leave it no core, but it gives way on those that it has as any job does.
             task.held_off |= groups.len() > 1;
-            self.review_brake(task, &trees);
+            self.review_brake(task, &trees, controlled);
         }
         self.tasks.extend(tasks);
         self.review_groups();
