@@ -1,6 +1,7 @@
 //! The `cotenant` command.
 
 mod attach;
+mod calibrate;
 mod check;
 mod daemon;
 mod demo;
@@ -37,6 +38,7 @@ enum Command {
     Detach(attach::DetachArgs),
     Status(status::Args),
     Doctor(doctor::Args),
+    Calibrate(calibrate::Args),
     Restore(restore::Args),
     Check(check::Args),
     Load(load::Args),
@@ -74,6 +76,7 @@ fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
         Command::Status(args) => status::run(args),
         Command::Restore(args) => restore::run(args),
+        Command::Calibrate(args) => calibrate::run(args),
         Command::Check(args) => check::run(args),
         Command::Load(args) => load::run(args),
         Command::Workload(args) => workload::run(args),

@@ -10,6 +10,7 @@ pub mod counters;
 mod family;
 mod journal;
 mod mark;
+mod memory;
 mod pause;
 mod process;
 pub mod sched;

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod attach;
+mod calibrate;
 mod commands;
 mod config;
 mod counters;
@@ -21,3 +22,4 @@ mod shim;
 mod shortfall;
 mod siblings;
 mod trust;
+mod workloads;
