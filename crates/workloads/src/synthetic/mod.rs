@@ -145,6 +145,7 @@ impl<L: Log> Service<L> {
         }
         self.chain.chase(cursor, self.config.touches);
         let ended = Instant::now();
+        cotenant_runtime::request_done();
         Some(Answer {
             service_time: ended - began,
             latency: ended - planned,
