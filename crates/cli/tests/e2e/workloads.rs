@@ -1,0 +1,110 @@
+//! The synthetic service, the antagonists, and the signals that every workload obeys.
+
+use crate::rig::{Program, Rig, assert_fails, wait_until};
+use cotenant_experiment::{Reading, ServiceReading};
+use rustix::process::Signal;
+use serde::de::DeserializeOwned;
+
+/// Starts a workload with no daemon, and waits until it is under way.
+fn start(rig: &Rig, words: &str) -> Program {
+    let mut command = rig.command(&["workload"]);
+    command.args(words.split(' '));
+    command.args(["--standalone", "--threads=1", "--json", "--duration=60s"]);
+    let mut program = Program::start(&mut command);
+    program.line();
+    program
+}
+
+fn ask<T: DeserializeOwned>(program: &mut Program, signal: Signal) -> T {
+    program.signal(signal);
+    serde_json::from_str(&program.line()).unwrap()
+}
+
+fn await_answers(service: &mut Program) {
+    wait_until("the service answers", || {
+        let reading: ServiceReading = ask(service, Signal::USR1);
+        (reading.service_time.mean_us).is_some_and(|mean| mean > 0.0)
+    });
+}
+
+#[test]
+fn the_service_answers_beside_a_job_that_evicts_its_working_set() {
+    let rig = Rig::on_one_cpu();
+    let file = rig.socket().with_file_name("set");
+    let file = file.display();
+    let mut service = start(
+        &rig,
+        &format!("synthetic --rate=500 --working-set-file={file}"),
+    );
+    let mut job = start(&rig, &format!("phased --phase=3ms --evict={file}"));
+    wait_until("the job works in both phases", || {
+        let reading: Reading = ask(&mut job, Signal::USR1);
+        let [quiet, noisy] = [reading.quiet, reading.noisy].map(Option::unwrap);
+        assert_eq!(quiet.units + noisy.units, reading.units);
+        quiet.units > 0 && noisy.units > 0 && noisy.elapsed_us > 0.0
+    });
+    await_answers(&mut service);
+}
+
+#[test]
+fn a_workload_on_hold_does_nothing_until_it_is_resumed() {
+    let rig = Rig::on_one_cpu();
+    let mut service = start(&rig, "synthetic --rate=2k");
+    let mut job = start(&rig, "stream-l2");
+    ask::<ServiceReading>(&mut service, Signal::USR2);
+    let held: Reading = ask(&mut job, Signal::USR2);
+    let (mut arrived, mut last) = (0, held);
+    wait_until("100 ms have passed on hold", || {
+        arrived += ask::<ServiceReading>(&mut service, Signal::USR1)
+            .latency
+            .planned;
+        last = ask(&mut job, Signal::USR1);
+        last.since(held).elapsed_us > 100e3
+    });
+    // Each thread ends what it had begun.
+    assert!(arrived <= 1 && last.since(held).units <= 1);
+    ask::<ServiceReading>(&mut service, Signal::USR2);
+    ask::<Reading>(&mut job, Signal::USR2);
+    await_answers(&mut service);
+    job.await_work();
+}
+
+#[test]
+fn an_overloaded_service_counts_what_it_left_unanswered_as_late() {
+    let printed = Rig::on_one_cpu().succeed(
+        "workload synthetic --standalone --threads=1 --json --duration=200ms \
+         --rate=20k --touches=1000000 --timeout=10ms",
+    );
+    let read = |line| {
+        serde_json::from_str::<ServiceReading>(line)
+            .unwrap()
+            .latency
+    };
+    let readings: Vec<_> = printed.lines().map(read).collect();
+    let planned: u64 = readings.iter().map(|latency| latency.planned).sum();
+    let last = readings.last().unwrap();
+    assert!(planned > 3500 && last.answered < planned / 4, "{printed}");
+    assert_eq!((last.p99_us, last.window_p99_us), (None, None));
+}
+
+#[test]
+fn a_workload_that_cannot_work_is_refused_as_bad_input() {
+    let rig = Rig::on_one_cpu();
+    for (words, message) in [
+        ("synthetic --rate=2M", "the rate must be"),
+        ("synthetic --rate=1 --touches=0", "must touch"),
+        ("synthetic --rate=1 --working-set=1B", "from 64B"),
+        (
+            "synthetic --rate=1 --working-set-file=.",
+            "choose another path",
+        ),
+        ("phased --evict=no-such-file", "--working-set-file"),
+        ("stream-dram --size=0B", "above zero"),
+    ] {
+        assert_fails(
+            rig.attempt(&format!("workload --standalone {words}")),
+            2,
+            message,
+        );
+    }
+}
