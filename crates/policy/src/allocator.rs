@@ -427,10 +427,12 @@ pub(crate) fn find_free(ledger: &Ledger, id: TaskId) -> Option<CpuId> {
     if open.is_empty() {
         return None;
     }
-    if task.spec.class == Class::Be {
-        return ledger.best(id, open.within(&ledger.idle), allowed);
-    }
     // Other tasks' homes come last within a group: they may be lost at any moment.
+    if task.spec.class == Class::Be {
+        let idle = open.within(&ledger.idle);
+        return (ledger.best(id, idle.without(&ledger.homes), allowed))
+            .or_else(|| ledger.best(id, idle.within(&ledger.homes), allowed));
+    }
     let among = |area, group| {
         let cpus = open.within(area).within(group);
         let lent = cpus.within(&ledger.homes).without(&task.homes);

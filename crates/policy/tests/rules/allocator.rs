@@ -114,9 +114,17 @@ fn a_batch_job_stays_under_a_brief_owner_and_leaves_a_lasting_one() {
 fn a_displaced_batch_job_leaves_sooner_when_a_cpu_is_idle() {
     let mut m = Machine::new(2, 1);
     let (_, be) = (m.lc(1), m.be());
-    m.run(1, &[be]);
+    m.run(2, &[be]);
+    m.yields(be, 0);
     m.allocator.woke(CpuId(1), m.now);
     assert_eq!(m.run(150, &[]), [revoke(be, 1)]);
+}
+
+#[test]
+fn a_batch_job_borrows_a_home_only_when_no_other_cpu_is_idle() {
+    let mut m = Machine::new(2, 1);
+    let (_, be) = (m.lc(1), m.be());
+    assert_eq!(m.run(2, &[be]), [grant(be, 0), grant(be, 1)]);
 }
 
 #[test]
