@@ -135,7 +135,7 @@ impl Speedometer {
             let change = if step > self.spread { 1.0 } else { -1.0 };
             self.spread = (self.spread * (gain * change).exp()).clamp(0.01, 1e3);
         }
-        let Some(level) = self.level().map(|level| level / self.crowding()) else {
+        let Some(level) = self.level().map(|level| self.uncrowded(level)) else {
             return;
         };
         if self.usual == 0.0 {
@@ -180,13 +180,19 @@ impl Speedometer {
         self.crowding.into_iter().fold(1.0, f64::max)
     }
 
+    /// What a cost would be with its cores to itself. Crowding may cost anything up to its allowance,
+    /// so this is as close to the usual cost as that leaves possible.
+    fn uncrowded(&self, cost: f64) -> f64 {
+        self.usual.clamp(cost / self.crowding(), cost)
+    }
+
     pub fn usual(&self) -> f64 {
         self.usual
     }
 
     /// Moves the usual cost by a share of the way to one that our batch jobs did not cause.
     pub fn accept(&mut self, cost: f64, share: f64) {
-        self.usual += (cost / self.crowding() - self.usual) * share;
+        self.usual += (self.uncrowded(cost) - self.usual) * share;
     }
 
     /// For the start of a pause. The cost is the present one, unless it is given.

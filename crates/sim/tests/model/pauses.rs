@@ -33,7 +33,8 @@ fn stranger(burst: Nanos) -> Fault {
 
 #[test]
 fn a_stream_is_narrowed_and_a_modest_job_is_left_alone() {
-    let scenario = beside(&[("stream-dram", 8), ("swaptions", 2)]);
+    let mut scenario = beside(&[("stream-dram", 8), ("swaptions", 2)]);
+    scenario.duration = ms(4000);
     let [with, without] = with_and_without_pauses(scenario);
     let bandwidth = [&with, &without].map(|outcome| outcome.nodes[0].bandwidth);
     assert!(bandwidth[0] < 0.75 * bandwidth[1], "{bandwidth:?}");
