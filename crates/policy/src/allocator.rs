@@ -99,11 +99,13 @@ impl Allocator {
     /// Revokes the worst-placed of a task's spare CPUs.
     pub fn shed(&mut self, task: TaskId) {
         let entry = self.ledger.task(task);
-        let (cpus, max) = (entry.spec.guaranteed + entry.spare_limit, entry.spec.max);
-        match entry.spares > entry.spare_limit {
-            true => self.shed_because(task, Cause::Limit { cpus, max }),
-            false => self.shed_because(task, Cause::Policy),
-        }
+        let [held, cpus] = [entry.spares, entry.spare_limit].map(|it| it + entry.spec.guaranteed);
+        let why = match entry.restraint {
+            _ if held <= cpus => Cause::Policy,
+            Some(restraint) if restraint <= cpus => Cause::Restrained { held, cpus },
+            _ => Cause::Limit { held, cpus },
+        };
+        self.shed_because(task, why);
     }
 
     /// The same, with the cause to record.

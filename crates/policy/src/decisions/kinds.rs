@@ -205,6 +205,8 @@ pub enum Grounds {
     Idle,
     /// It was paused for want of one.
     Paused,
+    /// It had none, and among tasks of other trust groups it could not lodge anywhere.
+    Strangers,
     /// It replaces one that the task has just lost.
     Moved {
         /// That one.
@@ -234,10 +236,24 @@ pub enum Cause {
     },
     /// The task held more than its limit.
     Limit {
+        /// How many CPUs it held.
+        held: u32,
         /// The limit.
         cpus: u32,
-        /// The maximum that it is provisioned with.
-        max: Option<Share>,
+    },
+    /// The task held more than paired pauses allow it.
+    Restrained {
+        /// How many CPUs it held.
+        held: u32,
+        /// How many they allow.
+        cpus: u32,
+    },
+    /// The task had used more CPU time than its fractional maximum allows.
+    Overdrawn {
+        /// How much more.
+        by: Nanos,
+        /// The maximum.
+        max: Share,
     },
     /// The task could do with fewer.
     Unused {
@@ -306,13 +322,14 @@ pub enum Occasion {
 /// The words for a [`Decision::Custom`]. Keep it in a `static`, as rules are told apart by address.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Rule {
-    pub(super) action: &'static str,
-    pub(super) signal: &'static str,
-    pub(super) unit: &'static str,
+    action: &'static str,
+    signal: &'static str,
+    unit: &'static str,
 }
 
 impl Rule {
-    /// `action` is in the past tense, with `{task}` for the task's name: "halved the CPUs of {task}".
+    /// `action` has `{task}` for the task's name, and begins with a verb that reads well both alone
+    /// and after "would have": "halved the CPUs of {task}".
     /// `signal` names what was read, as in "memory traffic", and `unit` is that of its values.
     pub const fn new(action: &'static str, signal: &'static str, unit: &'static str) -> Self {
         Self {
@@ -320,6 +337,21 @@ impl Rule {
             signal,
             unit,
         }
+    }
+
+    /// What is done.
+    pub fn action(&self) -> &'static str {
+        self.action
+    }
+
+    /// What is read.
+    pub fn signal(&self) -> &'static str {
+        self.signal
+    }
+
+    /// The unit of that.
+    pub fn unit(&self) -> &'static str {
+        self.unit
     }
 }
 
@@ -334,9 +366,12 @@ impl Decision {
                 | Cause::Stranger { to: other }
                 | Cause::Displaced { by: other, .. }
                 | Cause::Home { of: other } => (task, Some(other)),
-                Cause::Limit { .. } | Cause::Unused { .. } | Cause::Apart | Cause::Policy => {
-                    (task, None)
-                }
+                Cause::Limit { .. }
+                | Cause::Restrained { .. }
+                | Cause::Overdrawn { .. }
+                | Cause::Unused { .. }
+                | Cause::Apart
+                | Cause::Policy => (task, None),
             },
             Self::Banned {
                 service, evicted, ..

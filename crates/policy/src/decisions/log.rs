@@ -11,7 +11,7 @@ use cotenant_base::{Nanos, TaskId};
 
 /// Like decisions that are further apart than this are not of one run.
 const GAP: Nanos = Nanos::from_millis(1000);
-const SHELVES: usize = 32;
+const SHELVES: usize = 34;
 /// How many runs a shelf has under way, and how many ended ones it remembers.
 const LANES: usize = 32;
 const ENDED: usize = 32;
@@ -20,7 +20,8 @@ const ENDED: usize = 32;
 pub const MAX_RUNS: usize = SHELVES * (LANES + ENDED);
 
 /// Names one admission of a task to one allocator. Unlike a [`TaskId`], it is never used again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// The default names none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 pub struct Serial(pub(super) u64);
 
 /// Decisions of one kind about the same tasks, each within a second of the last.
@@ -97,16 +98,19 @@ fn shelf(decision: &Decision) -> usize {
             Cause::Home { .. } => 21,
             Cause::Apart => 22,
             Cause::Policy => 23,
+            Cause::Restrained { .. } => 24,
+            Cause::Overdrawn { .. } => 25,
         },
         Decision::Granted { why, .. } => match why {
-            Grounds::Queueing { .. } => 24,
-            Grounds::Usage { .. } => 25,
-            Grounds::Idle => 26,
-            Grounds::Paused => 27,
-            Grounds::Moved { .. } => 28,
-            Grounds::Dedicated => 29,
+            Grounds::Queueing { .. } => 26,
+            Grounds::Usage { .. } => 27,
+            Grounds::Idle => 28,
+            Grounds::Paused => 29,
+            Grounds::Moved { .. } => 30,
+            Grounds::Dedicated => 31,
+            Grounds::Strangers => 32,
         },
-        Decision::Trickled { .. } => 30,
+        Decision::Trickled { .. } => 33,
     }
 }
 

@@ -26,7 +26,7 @@ pub use log::{MAX_RUNS, Run, Serial};
 
 use crate::Allocator;
 use crate::ledger::Ledger;
-use cotenant_base::{CpuId, Nanos, TaskId};
+use cotenant_base::{CpuId, Nanos, Share, TaskId};
 
 impl Allocator {
     /// Records a decision that was made at `now`, unless it names a task that is not admitted.
@@ -49,6 +49,17 @@ impl Allocator {
     /// [observed](Self::observe) for it only stands for them. It changes no decision.
     pub fn plead(&mut self, task: TaskId, grounds: Grounds) {
         self.ledger.log.pleas[task.index()] = Some(grounds);
+    }
+
+    /// Sets the limit that a [`Throttle`](crate::Throttle) has returned, given its
+    /// [overdraft](crate::Throttle::overdraft).
+    pub fn throttle(&mut self, task: TaskId, limit: u32, overdraft: Nanos) {
+        let entry = self.ledger.task(task);
+        let (by, max) = (overdraft, entry.spec.max.unwrap_or(Share::ZERO));
+        for _ in limit.saturating_sub(entry.spec.guaranteed)..entry.spares {
+            self.shed_because(task, Cause::Overdrawn { by, max });
+        }
+        self.set_limit(task, Some(limit));
     }
 
     /// Dates what is decided before the next [`tick`](Self::tick).
