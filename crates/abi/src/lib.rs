@@ -6,6 +6,7 @@
 mod atomic;
 pub mod client;
 mod clock;
+pub mod explanation;
 mod handshake;
 mod layout;
 mod marks;

@@ -2,6 +2,7 @@
 //!
 //! The daemon learns who is calling from the kernel, so no request says.
 
+use crate::explanation::Explanation;
 use crate::service_times::ServiceTimes;
 use crate::status::Status;
 use crate::target::Target;
@@ -25,6 +26,13 @@ pub const MAX_REQUEST: usize = 128 << 10;
 pub enum Request {
     /// Describe the machine and the tasks.
     Status,
+    /// Say what has been decided lately, and why.
+    Explain {
+        /// Only the decisions that name this task.
+        task: Option<String>,
+        /// This many of the last runs of decisions, in place of a summary of all.
+        last: Option<u32>,
+    },
     /// Manage the calling process, which is about to become another program, until it exits.
     Launch {
         /// What to call it.
@@ -96,6 +104,11 @@ pub enum Reply {
     Status {
         /// The description.
         status: Status,
+    },
+    /// The answer to [`Request::Explain`].
+    Explanation {
+        /// The decisions.
+        explanation: Explanation,
     },
     /// The answer to [`Request::ServiceTimes`].
     ServiceTimes {

@@ -6,6 +6,7 @@ mod check;
 mod daemon;
 mod demo;
 mod doctor;
+mod explain;
 mod load;
 mod output;
 mod provisioning;
@@ -37,6 +38,7 @@ enum Command {
     Attach(attach::Args),
     Detach(attach::DetachArgs),
     Status(status::Args),
+    Explain(explain::Args),
     Doctor(doctor::Args),
     Calibrate(calibrate::Args),
     Restore(restore::Args),
@@ -75,6 +77,7 @@ fn main() -> ExitCode {
         Command::Detach(args) => attach::detach(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Status(args) => status::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Restore(args) => restore::run(args),
         Command::Calibrate(args) => calibrate::run(args),
         Command::Check(args) => check::run(args),

@@ -220,6 +220,12 @@ impl Client {
                     status: registry.status(),
                 });
             }
+            Request::Explain { task, last } => {
+                return Some(match registry.explain(task.as_deref(), last) {
+                    Ok(explanation) => Reply::Explanation { explanation },
+                    Err(message) => Reply::Error { message },
+                });
+            }
             Request::Launch { name, spec } => registry.launch(&self.connection, name, spec),
             Request::Attach { name, target, spec } => {
                 registry.attach(&self.connection, name, target, spec)

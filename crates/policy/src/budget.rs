@@ -73,6 +73,11 @@ impl Throttle {
         let changed = std::mem::replace(&mut self.holding, hold) != hold;
         changed.then(|| if hold { max.floor() } else { max.ceil() })
     }
+
+    /// How much more CPU time the task had used, at the last step, than its maximum allows.
+    pub fn overdraft(&self) -> Nanos {
+        Nanos(self.account.balance.min(0).unsigned_abs())
+    }
 }
 
 /// Says when a BE task has to be *relieved*: let compete with the services, until it has caught up

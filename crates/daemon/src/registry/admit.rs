@@ -170,6 +170,7 @@ impl Registry {
         self.have_counted(&task);
         self.next_key += 1;
         let key = key.unwrap_or(Key(self.next_key));
+        self.note_name(key, &task);
         self.tasks.insert(key, task);
         self.review();
         self.chores.hurry();

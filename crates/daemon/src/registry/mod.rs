@@ -23,6 +23,7 @@ pub(crate) use task::Task;
 
 use crate::Powers;
 use crate::config::{Fixed, Settings};
+use crate::explain::Names;
 use crate::priority::{self, IdleCgroups};
 use crate::scheduler::Handle;
 use crate::warden::Warden;
@@ -55,6 +56,7 @@ pub(crate) struct Registry {
     pub machine: Machine,
     pub fixed: Fixed,
     pub tasks: BTreeMap<Key, Task>,
+    pub names: Names,
     rules: Vec<Rule>,
     host: Host,
     journal: Arc<Journal>,
@@ -90,6 +92,7 @@ impl Registry {
             machine,
             fixed: settings.fixed,
             tasks: BTreeMap::new(),
+            names: Names::default(),
             rules: Vec::new(),
             host,
             journal: Arc::new(journal),

@@ -228,6 +228,7 @@ impl Registry {
         task.spec = asked;
         task.take_seat(berth);
         self.herd(&task);
+        self.note_name(key, &task);
         self.tasks.insert(key, task);
     }
 

@@ -4,12 +4,14 @@ use super::Tally;
 use crate::sync::PiMutex;
 use cotenant_base::{CpuSet, TaskId};
 use cotenant_policy::Allocator;
+use cotenant_policy::decisions::Serial;
 use std::sync::Arc;
 
 /// It holds until the task is admitted anew.
 #[derive(Clone)]
 pub(crate) struct Berth {
     pub id: TaskId,
+    pub serial: Serial,
     /// The guarantee that the policy accepted. It may back that with fewer homes.
     pub accepted: u32,
     pub homes: CpuSet,
@@ -26,6 +28,7 @@ impl Berth {
     pub fn none() -> Self {
         Self {
             id: TaskId(0),
+            serial: Serial::default(),
             accepted: 0,
             homes: CpuSet::EMPTY,
             dedicated: false,
@@ -39,6 +42,7 @@ impl Berth {
         let homes = allocator.homes(id);
         Self {
             id,
+            serial: allocator.serial(id),
             accepted,
             homes,
             dedicated: !(homes & allocator.dedicated()).is_empty(),

@@ -5,6 +5,7 @@ use crate::gauge::Bell;
 use crate::policies::Bans;
 use crate::reins::{Reins, Ushers, Wish};
 use cotenant_base::{Class, CpuId, CpuSet, Nanos, Share, TaskId, TaskSpec};
+use cotenant_policy::decisions::{Cause, Grounds};
 use cotenant_policy::{Advice, Allocator, SIZING_WINDOW, Sizer, Throttle};
 use std::sync::Arc;
 
@@ -100,9 +101,10 @@ impl Herd {
                 self.active_since = now;
             }
             self.active = now - self.progress.1 < SIZING_WINDOW;
-            let step = |throttle: &mut Throttle| throttle.step(now, cpu_time);
-            if let Some(limit) = self.throttle.as_mut().and_then(step) {
-                allocator.set_limit(task, Some(limit));
+            if let Some(throttle) = &mut self.throttle
+                && let Some(limit) = throttle.step(now, cpu_time)
+            {
+                allocator.throttle(task, limit, throttle.overdraft());
             }
             if batch && !allocator.may_grow(task) {
                 allocator.rehouse(task);
@@ -119,14 +121,20 @@ impl Herd {
         }
         // Among strangers there may be nowhere to lodge, so it keeps a CPU even while it is idle.
         let least = u32::from(allocator.has_strangers());
+        let used = self.sizer.used();
         if advice == Advice::Shrink && (!batch || contested) && count > least {
-            allocator.shed(task);
+            allocator.shed_because(task, Cause::Unused { used, held: count });
         }
         let soaks = batch && !contested && allocator.may_grow(task) && allocator.has_idle_for(task);
         let paused = self.wish.is_some_and(|wish| wish.paused);
-        self.wanting =
-            congested && is_news || advice == Advice::Grow || soaks || paused || count < least;
-        let delay = self.counts.delay.max(self.spec.threshold).max(Nanos(1));
+        let (delay, threshold) = (self.counts.delay, self.spec.threshold);
+        let plea = ((congested && is_news).then_some(Grounds::Queueing { delay, threshold }))
+            .or((advice == Advice::Grow).then_some(Grounds::Usage { used, held: count }))
+            .or(paused.then_some(Grounds::Paused))
+            .or(soaks.then_some(Grounds::Idle))
+            .or((count < least).then_some(Grounds::Strangers));
+        self.wanting = plea.inspect(|plea| allocator.plead(task, *plea)).is_some();
+        let delay = delay.max(threshold).max(Nanos(1));
         allocator.observe(task, if self.wanting { delay } else { Nanos::ZERO });
     }
 

@@ -26,6 +26,7 @@ use crate::sync::PiMutex;
 use bells::Belfry;
 use cotenant_abi::now;
 use cotenant_base::{Class, CpuId, CpuSet, Nanos, NodeId, Share, TaskId, TaskSpec, Topology};
+use cotenant_policy::decisions::Run;
 use cotenant_policy::{Allocator, Command, Kind, Policy, PolicyName, Refusal, Seat};
 use herd::Herd;
 use requests::Requests;
@@ -102,6 +103,7 @@ impl Scheduler {
 
     /// Admits a task that can run on `reach`.
     pub fn admit(&mut self, spec: TaskSpec, kind: Kind, reach: CpuSet) -> Result<Berth, Refusal> {
+        self.allocator.set_time(now());
         let task = self.policy.admit(&mut self.allocator, spec, kind, reach)?;
         let len = self.crews.len().max(task.index() + 1);
         self.crews.resize_with(len, || None);
@@ -146,6 +148,7 @@ impl Scheduler {
 
     /// Forgets a task. Its crew is returned so that unmapping it does not hold up the loop.
     pub fn remove(&mut self, task: TaskId) -> Option<Crew> {
+        self.allocator.set_time(now());
         self.policy.remove(&mut self.allocator, task);
         self.tallies.retain(|(other, _)| *other != task);
         self.herds[task.index()] = None;
@@ -156,6 +159,7 @@ impl Scheduler {
     }
 
     pub fn set_gives_way(&mut self, task: TaskId, gives_way: bool) {
+        self.allocator.set_time(now());
         self.allocator.set_gives_way(task, gives_way);
         if let Some(herd) = &mut self.herds[task.index()] {
             herd.gives_way = gives_way;
@@ -166,6 +170,10 @@ impl Scheduler {
     /// Whether a task has work and no CPU for it.
     pub fn is_denied(&self, task: TaskId) -> bool {
         self.allocator.denied(task)
+    }
+
+    pub fn decisions(&self) -> impl Iterator<Item = &Run> {
+        self.allocator.decisions()
     }
 
     fn counts(&self, task: TaskId) -> Counts {
@@ -193,10 +201,11 @@ impl Scheduler {
 
     fn pass(&mut self, now: Nanos) {
         self.ticks += 1;
+        self.allocator.set_time(now);
         for (task, crew) in enlisted(&mut self.crews) {
             self.allocator.observe(task, crew.queueing_delay(now));
-            if let Some(limit) = crew.meter(now) {
-                self.allocator.set_limit(task, Some(limit));
+            if let Some((limit, overdraft)) = crew.meter(now) {
+                self.allocator.throttle(task, limit, overdraft);
             }
         }
         for (task, herd) in enlisted(&mut self.herds) {

@@ -26,15 +26,16 @@ impl Crew {
         }
     }
 
-    /// The task's new limit, if its maximum has a fraction and that calls for one.
+    /// The task's new limit and its overdraft, if its maximum has a fraction and that calls for one.
     #[inline]
-    pub(super) fn meter(&mut self, now: Nanos) -> Option<u32> {
+    pub(super) fn meter(&mut self, now: Nanos) -> Option<(u32, Nanos)> {
         let (throttle, metered) = self
             .throttle
             .as_mut()
             .filter(|(_, metered)| now - *metered >= METERING)?;
         *metered = now;
-        throttle.step(now, sched::cpu_time(self.workers[0].thread.pid).ok()?)
+        let limit = throttle.step(now, sched::cpu_time(self.workers[0].thread.pid).ok()?)?;
+        Some((limit, throttle.overdraft()))
     }
 
     fn worker_delay(&mut self, id: WorkerId, now: Nanos) -> Nanos {
