@@ -143,11 +143,19 @@ impl Allocator {
             return;
         }
         let open = ledger.idle.contains(cpu);
+        // A batch job would rather have a CPU of nobody's in the next tick than a home now.
+        let has_better = |job: &Task| {
+            let idle = ledger.select(&ledger.idle).without(&ledger.homes);
+            job.spec.class == Class::Be
+                && ledger.homes.contains(cpu)
+                && idle.descending().any(|cpu| may_take(ledger, job, cpu))
+        };
         let takers = ledger.queued().filter(|(id, rival)| {
             *id != task
                 && wants_spare(rival)
                 && (open || rival.spec.class == Class::Lc && ledger.batch.contains(cpu))
                 && may_take(ledger, rival, cpu)
+                && !has_better(rival)
         });
         if let Some((taker, _)) = takers.min_by_key(|(_, task)| precedence(task)) {
             ledger.record_answer(taker, cpu);

@@ -123,7 +123,10 @@ fn a_displaced_batch_job_leaves_sooner_when_a_cpu_is_idle() {
 #[test]
 fn a_batch_job_borrows_a_home_only_when_no_other_cpu_is_idle() {
     let mut m = Machine::new(2, 1);
-    let (_, be) = (m.lc(1), m.be());
+    let (lc, be) = (m.lc(1), m.be());
+    m.allocator.woke(CpuId(1), m.now);
+    m.allocator.observe(be, m.allocator.spec(be).threshold);
+    assert_eq!(m.yields(lc, 1), []);
     assert_eq!(m.run(2, &[be]), [grant(be, 0), grant(be, 1)]);
 }
 
