@@ -9,6 +9,7 @@ mod counters;
 mod crash;
 mod doctor;
 mod groups;
+mod pauses;
 mod plain;
 mod policies;
 mod priority;
