@@ -1,8 +1,11 @@
 //! An unmodified program's queueing delay and CPU time, from BPF or else from schedstat.
 
+mod replies;
 mod sampler;
+mod shared;
 mod tracer;
 
+pub(crate) use replies::Reply;
 pub(crate) use sampler::{Sample, Sampler};
 pub(crate) use tracer::{Bell, Bells, Trace, Tracer};
 

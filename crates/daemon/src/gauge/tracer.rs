@@ -1,21 +1,20 @@
 //! Loading `kernel/bpf/delay.bpf.c`, and reading its arrays through shared memory.
 
 use super::Reading;
-use aya::maps::{Map, MapData, RingBuf};
-use aya::programs::BtfTracePoint;
+use super::replies::{Reply, Sends};
+use super::shared::Shared;
+use aya::maps::{MapData, RingBuf};
 use aya::programs::tp_btf::BtfTracePointLink;
+use aya::programs::{BtfTracePoint, Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader};
 use cotenant_abi::service_times::{RECORDING, Recorder, ServiceTimes};
 use cotenant_base::{CpuId, Nanos};
 use cotenant_policy::Served;
-use rustix::mm::{MapFlags, ProtFlags};
 use std::error::Error;
-use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const TID_BITS: u32 = 22;
 const TID_MASK: u64 = (1 << TID_BITS) - 1;
@@ -65,49 +64,6 @@ struct Account {
     replies: AtomicU64,
 }
 
-/// A BPF array in our memory. `T` is made of atomics alone.
-struct Shared<T>(NonNull<[T]>);
-
-// SAFETY: it gives out only shared references to atomics.
-unsafe impl<T: Sync> Send for Shared<T> {}
-// SAFETY: as above.
-unsafe impl<T: Sync> Sync for Shared<T> {}
-
-impl<T> Shared<T> {
-    fn map(program: &Ebpf, name: &str, len: usize) -> Result<Self, Box<dyn Error>> {
-        let Some(Map::Array(data)) = program.map(name) else {
-            return Err(format!("the program has no array {name}").into());
-        };
-        let (info, size) = (data.info()?, len * size_of::<T>());
-        if info.value_size() as usize * info.max_entries() as usize != size {
-            return Err(format!("the array {name} has another layout than the daemon's").into());
-        }
-        let (access, fd) = (ProtFlags::READ | ProtFlags::WRITE, data.fd().as_fd());
-        // SAFETY: the kernel chooses a free address.
-        let start = unsafe {
-            rustix::mm::mmap(std::ptr::null_mut(), size, access, MapFlags::SHARED, fd, 0)
-        }?;
-        let start = NonNull::new(start.cast()).ok_or("mapped at address zero")?;
-        Ok(Self(NonNull::slice_from_raw_parts(start, len)))
-    }
-}
-
-impl<T> std::ops::Deref for Shared<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        // SAFETY: the mapping is page-aligned and has this length, and any bytes are valid atomics.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl<T> Drop for Shared<T> {
-    fn drop(&mut self) {
-        // SAFETY: this is the whole mapping, and nothing borrows it any more.
-        let _ = unsafe { rustix::mm::munmap(self.0.as_ptr().cast(), size_of_val(&**self)) };
-    }
-}
-
 /// The attached program. Linux detaches it when this process ends, however it ends.
 pub(crate) struct Tracer {
     threads: Shared<AtomicU8>,
@@ -117,8 +73,14 @@ pub(crate) struct Tracer {
     /// When tracing last started. Wake-ups before that were missed.
     since: AtomicU64,
     taken: [AtomicBool; TASKS],
-    /// Only the control thread takes this lock.
-    program: Mutex<(Ebpf, Vec<BtfTracePointLink>)>,
+    /// The loop never takes this lock.
+    hooks: Mutex<Hooks>,
+}
+
+struct Hooks {
+    program: Ebpf,
+    links: Vec<BtfTracePointLink>,
+    sends: Sends,
 }
 
 impl Tracer {
@@ -128,17 +90,7 @@ impl Tracer {
         if namespace.is_ok_and(|inode| inode != HOST_PID_NAMESPACE) {
             return Err("the daemon is not in the host's pid namespace".into());
         }
-        let loaded = Self::attach().map_err(|error| {
-            let causes = std::iter::successors(Some(&*error), |error| (*error).source());
-            // The verifier's log runs to pages.
-            let first_line = |error: &dyn Error| error.to_string().lines().next().map(String::from);
-            let add = |text: String, cause: String| match text.is_empty() {
-                true => cause,
-                false if text.contains(&cause) => text,
-                false => format!("{text}: {cause}"),
-            };
-            causes.filter_map(first_line).fold(String::new(), add)
-        });
+        let loaded = Self::attach().map_err(|error| explain(&*error));
         // Parsing the kernel's types took tens of megabytes.
         // SAFETY: the call takes no pointers.
         unsafe { libc::malloc_trim(0) };
@@ -155,9 +107,9 @@ impl Tracer {
             .map_max_entries("cpus", cpus as u32)
             .load(aya::include_bytes_aligned!("delay.bpf.o"))?;
         for name in TRACEPOINTS.into_iter().chain([FORK]) {
-            hook(&mut program, name)?.load(name, &btf)?;
+            hook::<BtfTracePoint>(&mut program, name)?.load(name, &btf)?;
         }
-        hook(&mut program, FORK)?.attach()?;
+        hook::<BtfTracePoint>(&mut program, FORK)?.attach()?;
         let bells = RingBuf::try_from(program.take_map("bells").ok_or("the bells are missing")?)?;
         let tracer = Self {
             threads: Shared::map(&program, "threads", 1 << TID_BITS)?,
@@ -166,15 +118,33 @@ impl Tracer {
             since: AtomicU64::new(0),
             cpus: Shared::map(&program, "cpus", cpus)?,
             taken: std::array::from_fn(|id| AtomicBool::new(id == 0)),
-            program: Mutex::new((program, Vec::new())),
+            hooks: Mutex::new(Hooks {
+                sends: Sends::load(&mut program, &btf),
+                links: Vec::new(),
+                program,
+            }),
         };
         tracer.set_tracing(true)?;
         Ok((Arc::new(tracer), bells))
     }
 
+    fn hooks(&self) -> MutexGuard<'_, Hooks> {
+        self.hooks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts or stops watching sends on sockets. If that fails, threads are timed all the same.
+    pub fn watch_sends(&self, on: bool) -> Result<(), String> {
+        let Hooks { program, sends, .. } = &mut *self.hooks();
+        if !on {
+            sends.detach();
+            return Ok(());
+        }
+        sends.attach(program).map_err(|error| explain(&*error))
+    }
+
     /// Starts or stops timing threads. Starting puts every task's CPU time back to zero.
     pub fn set_tracing(&self, on: bool) -> Result<(), Box<dyn Error>> {
-        let (program, links) = &mut *self.program.lock().unwrap_or_else(PoisonError::into_inner);
+        let Hooks { program, links, .. } = &mut *self.hooks();
         if on && links.len() == TRACEPOINTS.len() {
             return Ok(());
         }
@@ -189,7 +159,7 @@ impl Tracer {
             let waiters = self.tasks.iter().flat_map(|task| &task.waiters);
             waiters.for_each(|waiter| waiter.store(0, Relaxed));
             for name in TRACEPOINTS {
-                let hook = hook(program, name)?;
+                let hook = hook::<BtfTracePoint>(program, name)?;
                 let link = hook.attach()?;
                 links.push(hook.take_link(link)?);
             }
@@ -217,11 +187,25 @@ impl Tracer {
     }
 }
 
-fn hook<'a>(program: &'a mut Ebpf, name: &str) -> Result<&'a mut BtfTracePoint, Box<dyn Error>> {
-    Ok(program
-        .program_mut(name)
-        .ok_or("a hook is missing")?
-        .try_into()?)
+pub(super) fn hook<'a, T>(program: &'a mut Ebpf, name: &str) -> Result<&'a mut T, Box<dyn Error>>
+where
+    &'a mut T: TryFrom<&'a mut Program, Error = ProgramError>,
+{
+    let found = program.program_mut(name).ok_or("a hook is missing")?;
+    Ok(found.try_into()?)
+}
+
+/// An error and its causes, on one line.
+pub(super) fn explain(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    // The verifier's log runs to pages.
+    let first_line = |error: &dyn Error| error.to_string().lines().next().map(String::from);
+    let add = |text: String, cause: String| match text.is_empty() {
+        true => cause,
+        false if text.contains(&cause) => text,
+        false => format!("{text}: {cause}"),
+    };
+    causes.filter_map(first_line).fold(String::new(), add)
 }
 
 /// One task's record.
@@ -280,9 +264,15 @@ impl Trace {
             self.exclude(next as i32 - 1);
         }
         let record = self.record();
-        let others = [&record.late_ns, &record.bell, &record.record_until];
+        let others = [
+            &record.late_ns,
+            &record.bell,
+            &record.record_until,
+            &record.reply,
+        ];
         (record.waiters.iter().chain(others)).for_each(|word| word.store(0, Relaxed));
         record.times.clear();
+        (self.tracer.cpus.iter()).for_each(|cpu| self.account(cpu).replies.store(0, Relaxed));
     }
 
     /// Frees the slots that a missed event has left, as when a thread's id changed in `exec`.
@@ -362,10 +352,15 @@ impl Trace {
         Some(Nanos(woken_at.max(self.tracer.since.load(Relaxed))).min(now))
     }
 
+    /// Says what to count. The hook for it has to be attached as well.
+    pub fn count(&self, reply: Reply) {
+        self.record().reply.store(reply as u64, Relaxed);
+    }
+
     #[inline]
     pub fn served(&self, now: Nanos) -> Option<Served> {
         let replies = |cpu| self.account(cpu).replies.load(Relaxed);
-        (self.record().reply.load(Relaxed) != 0).then(|| Served {
+        (self.record().reply.load(Relaxed) != Reply::Uncounted as u64).then(|| Served {
             requests: self.tracer.cpus.iter().map(replies).sum(),
             time: self.cpu_time(now),
         })
@@ -422,4 +417,40 @@ fn a_wait_is_timed_across_the_clocks_wrap() {
         assert_eq!(unpack(pack(since), Nanos(since + 5120)), (77, Nanos(5120)));
         assert_eq!(unpack(pack(since), Nanos(since - 5120)), (77, Nanos::ZERO));
     }
+}
+
+#[test]
+fn either_hook_counts_the_sends_of_a_tasks_threads_and_nothing_else() {
+    use std::io::Write;
+    let Ok((tracer, _bells)) = Tracer::load() else {
+        return eprintln!("skipped: BPF cannot be used");
+    };
+    let trace = tracer.follow(Nanos::NEVER).unwrap();
+    let (near, _far) = std::os::unix::net::UnixStream::pair().unwrap();
+    let (mut file, tid) = (tempfile::tempfile().unwrap(), rustix::thread::gettid());
+    let send = || (0..10).for_each(|_| (&near).write_all(b"x").unwrap());
+    assert!(trace.served(cotenant_abi::now()).is_none());
+    trace.count(Reply::Send);
+    let replies = || trace.served(cotenant_abi::now()).unwrap().requests;
+    let mut check = || {
+        let before = replies();
+        tracer.watch_sends(true).unwrap();
+        send();
+        trace.include(tid.as_raw_pid());
+        send();
+        std::thread::scope(|scope| drop(scope.spawn(send)));
+        file.write_all(b"x").unwrap();
+        tracer.watch_sends(false).unwrap();
+        send();
+        trace.exclude(tid.as_raw_pid());
+        assert_eq!(replies() - before, 20);
+    };
+    check();
+    let btf = Btf::from_sys_fs().unwrap();
+    let older = Sends::load_function(&mut tracer.hooks().program, &btf);
+    match older {
+        Ok(sends) => tracer.hooks().sends = sends,
+        Err(error) => return eprintln!("skipped the older hook: {}", explain(&*error)),
+    }
+    check();
 }

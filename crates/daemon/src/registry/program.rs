@@ -42,13 +42,15 @@ pub(super) struct Program {
     pub sample_due: Nanos,
     /// The connections of runtimes that are only observed.
     pub runtimes: Vec<UnixStream>,
+    /// Whether the log has said that its speed cannot be measured.
+    pub warned_unmeasured: bool,
 }
 
 /// What only unmodified programs need, and is set up for the first.
 #[derive(Default)]
 pub(super) struct Equipment {
     /// `Some(None)` if BPF has been tried and cannot be used.
-    tracer: Option<Option<Arc<Tracer>>>,
+    pub tracer: Option<Option<Arc<Tracer>>>,
     /// Set once the loop has its ushers.
     pub roaming_ushers: Option<[Thread; 2]>,
 }
@@ -139,6 +141,7 @@ impl Registry {
             sampler: Sampler::default(),
             sample_due: Nanos::ZERO,
             runtimes: Vec::new(),
+            warned_unmeasured: false,
         });
         self.have_watched(&task);
         let prepared = self.prepare_brake(&mut task, &trees);

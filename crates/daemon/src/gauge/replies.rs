@@ -1,0 +1,72 @@
+//! The BPF hooks that count replies. Each is attached only while it is needed.
+
+use super::tracer::{explain, hook};
+use aya::programs::fentry::FEntryLink;
+use aya::programs::tp_btf::BtfTracePointLink;
+use aya::programs::{BtfTracePoint, FEntry};
+use aya::{Btf, Ebpf};
+use std::error::Error;
+
+const TRACEPOINT: &str = "sock_send_length";
+/// For kernels before 6.3, which lack the tracepoint.
+const FUNCTION: &str = "security_socket_sendmsg";
+
+/// What BPF counts as one of a task's replies. The program has the same list.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reply {
+    Uncounted,
+    Send,
+    Call,
+}
+
+/// The hook on every send in the machine, with its link while it is attached.
+pub(super) enum Sends {
+    Tracepoint(Option<BtfTracePointLink>),
+    Function(Option<FEntryLink>),
+    Unavailable(String),
+}
+
+impl Sends {
+    /// Loads the best hook that this kernel has, and leaves it detached.
+    pub fn load(program: &mut Ebpf, btf: &Btf) -> Self {
+        let loaded = Self::load_tracepoint(program, btf);
+        let loaded = loaded.or_else(|_| Self::load_function(program, btf));
+        loaded.unwrap_or_else(|error| Self::Unavailable(explain(&*error)))
+    }
+
+    fn load_tracepoint(program: &mut Ebpf, btf: &Btf) -> Result<Self, Box<dyn Error>> {
+        hook::<BtfTracePoint>(program, TRACEPOINT)?.load(TRACEPOINT, btf)?;
+        Ok(Self::Tracepoint(None))
+    }
+
+    pub fn load_function(program: &mut Ebpf, btf: &Btf) -> Result<Self, Box<dyn Error>> {
+        hook::<FEntry>(program, FUNCTION)?.load(FUNCTION, btf)?;
+        Ok(Self::Function(None))
+    }
+
+    pub fn attach(&mut self, program: &mut Ebpf) -> Result<(), Box<dyn Error>> {
+        match self {
+            Self::Tracepoint(link @ None) => {
+                let hook = hook::<BtfTracePoint>(program, TRACEPOINT)?;
+                let id = hook.attach()?;
+                *link = Some(hook.take_link(id)?);
+            }
+            Self::Function(link @ None) => {
+                let hook = hook::<FEntry>(program, FUNCTION)?;
+                let id = hook.attach()?;
+                *link = Some(hook.take_link(id)?);
+            }
+            Self::Unavailable(why) => return Err(why.as_str().into()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn detach(&mut self) {
+        match self {
+            Self::Tracepoint(link) => *link = None,
+            Self::Function(link) => *link = None,
+            Self::Unavailable(_) => {}
+        }
+    }
+}
