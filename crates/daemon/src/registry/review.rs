@@ -66,6 +66,7 @@ impl Registry {
             task.reins()
                 .is_some_and(|reins| reins.gauge.trace().is_some())
         }));
+        self.review_speed();
     }
 
     fn services(&mut self, trees: &Trees) -> HashSet<Service> {
