@@ -326,7 +326,7 @@ impl Allocator {
         while let Some(id) = cursor.next(&ledger.active) {
             let task = ledger.task_mut(id);
             let shut_out = task.denied && (full || !task.gives_way);
-            let fed = task.spares > 0 || !may_trickle;
+            let fed = task.spares > 0 || !may_trickle || task.restraint == Some(0);
             let hunger = task.hunger;
             let change = (task.spec.class == Class::Be)
                 .then(|| task.hunger.step(now, shut_out, fed, task.gives_way));

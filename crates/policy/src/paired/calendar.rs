@@ -15,7 +15,7 @@ const STRETCHES: [(u64, u64); 4] = [(1, 1), (2, 2), (1, 4), (4, 1)];
 pub(super) struct Calendar {
     /// Tests since the last that found something, or since a task came.
     misses: u32,
-    /// When the last test ended, and how long after that the next is due. None is before a task came.
+    /// When the last test began, or else the first could have, and how long after that the next is due.
     last: Option<(Nanos, Nanos)>,
     dice: u64,
 }
@@ -28,14 +28,19 @@ impl Calendar {
         ((bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb) >> 32) as u32
     }
 
-    /// From one to one and a half times `time`.
-    pub fn jitter(&mut self, time: Nanos, now: Nanos) -> Nanos {
-        time + Nanos(time.0 / 512 * u64::from(self.roll(now) % 256))
+    /// A random time up to `span`.
+    pub fn within(&mut self, span: Nanos, now: Nanos) -> Nanos {
+        Nanos(span.0 / 1024 * u64::from(self.roll(now) % 1024))
     }
 
-    /// For when there is a new task, or a test has found a culprit.
+    /// For when there is a new task, or a test has found a culprit. It never puts a test off, or
+    /// tasks that keep coming would prevent them all.
     pub fn start_afresh(&mut self) {
-        (self.misses, self.last) = (0, None);
+        if std::mem::take(&mut self.misses) > 0
+            && let Some((last, _)) = self.last
+        {
+            self.plan(last);
+        }
     }
 
     /// For when a trial has gone against a job.
@@ -51,7 +56,7 @@ impl Calendar {
 
     fn plan(&mut self, now: Nanos) -> (Nanos, Nanos) {
         let rest = (FIRST_REST * (1 << self.misses.min(16))).min(LONGEST_REST);
-        let rest = self.jitter(rest, now);
+        let rest = rest + self.within(Nanos(rest.0 / 2), now);
         *self.last.insert((now, rest))
     }
 

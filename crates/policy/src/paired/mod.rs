@@ -6,7 +6,7 @@
 //! 1. *Pause* batch jobs, and wait for the service to recover (`pause.rs`).
 //! 2. Wait a random while longer. If the service slows again meanwhile, the cause is not paused.
 //! 3. Put one job on *trial* by letting it run (`trial.rs`). The sooner the service then slows, against
-//!    how long it had been well, the stronger the evidence.
+//!    how long that wait might have been, the stronger the evidence.
 //!
 //! A *test* does that to all jobs, now and then (`calendar.rs`) and on a budget (`purse.rs`). A job with enough evidence against it
 //! is a *culprit*. It is paused as soon as a service slows, and comes back on fewer CPUs or in rarer
@@ -28,7 +28,7 @@ use crowding::crowding;
 use pause::Pause;
 use speedometer::Speedometer;
 use suspect::Suspect;
-use trial::Trial;
+use trial::{Plan, Trial};
 
 /// The services' speed is read no more often than this, and more rarely where there are very many.
 const READING: Nanos = Nanos::from_micros(50);
@@ -46,8 +46,8 @@ enum Stage {
     #[default]
     Watching,
     Pausing(Pause),
-    /// The service has been well since then, and the paused jobs wait.
-    Waiting(Nanos),
+    /// The service is well again, and the paused jobs wait.
+    Waiting,
     Trying(Trial),
 }
 
@@ -67,8 +67,9 @@ pub struct PauseController {
     stage: Stage,
     /// The service that jobs were last paused for.
     victim: usize,
-    /// When the next job may be put on trial.
-    next_trial: Nanos,
+    plan: Plan,
+    /// Whether a culprit is at work.
+    is_wary: bool,
     stepped: Nanos,
 }
 
@@ -98,7 +99,7 @@ impl PauseController {
         let is_lively = || self.services.iter().any(|meter| meter.is_lively(now));
         match self.stage {
             Stage::Watching if self.suspects.is_empty() || !is_lively() => None,
-            Stage::Watching if self.suspects.iter().any(|job| job.is_culprit) => Some(WARY),
+            Stage::Watching if self.is_wary => Some(WARY),
             Stage::Watching => Some(CALM),
             _ => Some(HOLDING),
         }
@@ -117,14 +118,14 @@ impl PauseController {
         allocator.ledger.now = now;
         let elapsed = now - std::mem::replace(&mut self.stepped, now);
         for job in (self.suspects.iter_mut()).filter(|job| job.is_paused() && !job.is_culprit) {
-            job.purse.spend(elapsed, now);
+            job.purse.spend(elapsed.min(LONGEST_PAUSE), now);
         }
         let alarm = self.read(&allocator.ledger, signals);
         match self.stage {
             Stage::Watching => self.watch(allocator, alarm),
             _ if !self.services[self.victim].is_lively(now) => self.let_all_go(allocator),
             Stage::Pausing(pause) => self.await_recovery(allocator, pause),
-            Stage::Waiting(since) => self.wait(allocator, since, alarm),
+            Stage::Waiting => self.wait(allocator, alarm),
             Stage::Trying(trial) => self.follow_trial(allocator, trial, alarm),
         }
         self.try_overdue(allocator);
@@ -133,7 +134,7 @@ impl PauseController {
     /// Returns the service that is furthest beyond its usual cost, if any is too far.
     fn read(&mut self, ledger: &Ledger, signals: &dyn Signals) -> Option<Alarm> {
         let free = matches!(self.stage, Stage::Watching);
-        let steady = free || matches!(self.stage, Stage::Waiting(_));
+        let steady = free || matches!(self.stage, Stage::Waiting);
         let mut worst = None;
         for (service, meter) in self.services.iter_mut().enumerate() {
             let served = signals.served(meter.task);
@@ -153,8 +154,9 @@ impl PauseController {
     fn watch(&mut self, allocator: &mut Allocator, alarm: Option<Alarm>) {
         let (ledger, now) = (&allocator.ledger, allocator.ledger.now);
         let is_culprit = |job: &Suspect| job.is_culprit && job.is_at_work(ledger);
+        self.is_wary = self.suspects.iter().any(is_culprit);
         match alarm {
-            Some(alarm) if self.suspects.iter().any(is_culprit) => self.react(allocator, alarm),
+            Some(alarm) if self.is_wary => self.react(allocator, alarm),
             Some(alarm) => drop(self.test_for(allocator, alarm)),
             None if self.services.iter().any(|meter| meter.is_ready(now)) => {
                 self.test_routinely(allocator);

@@ -185,6 +185,6 @@ impl PauseController {
             learn(&mut job.refill, refill);
         }
         self.plan_trial(now);
-        self.stage = Stage::Waiting(now);
+        self.stage = Stage::Waiting;
     }
 }

@@ -1,20 +1,21 @@
 //! Letting paused jobs run again one at a time, and blaming the one that slows a service.
 //!
-//! Say that the service has been well for a time D when a job is let run, and slows a time t later.
-//! Had a stranger done that, at a moment of its own, the odds of so small a t would be about t/D. So
-//! the trial counts for log₂(D/t) bits of evidence.
+//! A trial begins at a random moment within a span D, all of which finds the service well so far. Say
+//! that the service slows a time t later. Had a stranger done that, however regular its habits, the
+//! odds of so small a t would be about t/D. So the trial counts for log₂(D/t) bits of evidence.
 
 use super::suspect::{FAILURE, STRONG, Suspect, learn};
 use super::{Alarm, LONGEST_PAUSE, PauseController, Stage, nanos};
 use crate::{Allocator, Decision};
 use cotenant_base::Nanos;
 
-/// A trial waits this many times as long as harm takes to show, and so does the next.
-const CONTROL: u64 = 3;
+/// In multiples of the time that harm takes to show: the least wait for a trial, and the span D.
+const CONTROL: u64 = 2;
+const SPAN: u64 = 6;
 /// What slows a service later than this after a trial began is not put down to it.
 const LONGEST_ONSET: Nanos = Nanos::from_millis(30);
-/// A culprit is tried on more CPUs at least this often, in case its phase has ended.
-const LONGEST_GAP: Nanos = Nanos::from_millis(50);
+/// A culprit rests no longer than this before a trial is drawn, in case its phase has ended.
+const LONGEST_REST: Nanos = Nanos::from_millis(35);
 /// Taken off each trial's evidence, so that chance alone adds up to less than nothing.
 const DOUBT: f64 = 0.5;
 /// When more jobs than this wait, they are tried half at a time, which proves less of each.
@@ -22,19 +23,26 @@ const FEW: usize = 4;
 /// How far the usual cost moves towards a slowdown that came while the suspects were paused.
 const CONCESSION: f64 = 1.0 / 3.0;
 
+/// What the next trial is waiting for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Plan {
+    at: Nanos,
+    /// Once that has been drawn, the span that it is from. Until then it is only the earliest time.
+    span: Option<Nanos>,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Trial {
     since: Nanos,
-    /// For how long before that nothing had changed, and all was well.
-    control: Nanos,
-    least_bits: f64,
+    /// The span from which that was drawn, unless a pause had run out.
+    span: Option<Nanos>,
     /// When a service first slowed, if its jobs could not be paused at once.
     slowed: Option<Nanos>,
 }
 
 impl PauseController {
-    /// Sets the time for the next trial.
-    pub(super) fn plan_trial(&mut self, now: Nanos) {
+    /// How long harm should take to show, and how long a trial can be put off.
+    fn onset_and_leeway(&self, now: Nanos) -> (Nanos, Nanos) {
         let concerned = |job: &&Suspect| job.on_trial || job.limit.is_some();
         let onset = |job: &Suspect| match job.has_record() {
             true => job.onset,
@@ -46,12 +54,19 @@ impl PauseController {
         let paused = || self.suspects.iter().filter(|job| job.is_paused());
         let left = paused().map(|job| job.since + LONGEST_PAUSE - now).min();
         let share = Nanos(left.unwrap_or(Nanos::NEVER).0 / paused().count().clamp(1, FEW) as u64);
-        self.next_trial = now + self.calendar.jitter(onset * CONTROL, now).min(share);
+        (onset, share)
     }
 
-    pub(super) fn wait(&mut self, allocator: &mut Allocator, since: Nanos, alarm: Option<Alarm>) {
+    /// Sets the earliest time for the next trial.
+    pub(super) fn plan_trial(&mut self, now: Nanos) {
+        let (onset, leeway) = self.onset_and_leeway(now);
+        let at = now + (onset * CONTROL).min(Nanos(leeway.0 / 3));
+        self.plan = Plan { at, span: None };
+    }
+
+    pub(super) fn wait(&mut self, allocator: &mut Allocator, alarm: Option<Alarm>) {
         let Some(alarm) = alarm else {
-            return self.try_next(allocator, since);
+            return self.try_next(allocator);
         };
         self.weigh(allocator, FAILURE);
         if !self.test_for(allocator, alarm) {
@@ -76,7 +91,7 @@ impl PauseController {
             Some(alarm) => self.blame(allocator, trial, alarm),
             None if trial.slowed.is_some() && self.suspects.iter().any(is_spared) => {}
             None if self.suspects.iter().any(|job| job.limit.is_some()) => {
-                self.try_next(allocator, trial.since);
+                self.try_next(allocator);
             }
             None if now - trial.since >= LONGEST_ONSET => {
                 self.clear(allocator);
@@ -86,16 +101,16 @@ impl PauseController {
         }
     }
 
-    /// Loosens the jobs that have waited longest, if it is time. Nothing has changed `since`.
-    fn try_next(&mut self, allocator: &mut Allocator, since: Nanos) {
+    /// Loosens the jobs that have waited longest, if it is time.
+    fn try_next(&mut self, allocator: &mut Allocator) {
         let now = allocator.ledger.now;
-        if now < self.next_trial {
+        if now < self.plan.at {
             return;
         }
         let in_arrears = self.services[self.victim].is_in_arrears();
         let is_due = |job: &Suspect| {
             let rests = job.is_resting(in_arrears);
-            job.limit.is_some() && !(rests && now - job.since < LONGEST_GAP)
+            job.limit.is_some() && !(rests && now - job.since < LONGEST_REST)
         };
         let due = self.suspects.iter().filter(|job| is_due(job)).count();
         if due == 0 {
@@ -104,9 +119,21 @@ impl PauseController {
             }
             return;
         }
+        let Some(span) = self.plan.span else {
+            let (onset, leeway) = self.onset_and_leeway(now);
+            let span = (onset * SPAN).min(leeway);
+            let at = now + self.calendar.within(span, now);
+            self.plan = Plan {
+                at,
+                span: Some(span),
+            };
+            return;
+        };
         let turn = |job: &Suspect| {
             (
                 !is_due(job),
+                // One that runs in bursts is due again and again, and must not take every turn.
+                now - job.since < LONGEST_PAUSE * 2,
                 job.is_culprit,
                 !job.is_paused(),
                 job.since,
@@ -115,33 +142,30 @@ impl PauseController {
         };
         self.suspects.sort_unstable_by_key(turn);
         let count = if due > FEW { due / 2 } else { 1 };
-        self.begin_trial(allocator, since, FAILURE, |place, _| place < count);
+        self.begin_trial(allocator, Some(span), |place, _| place < count);
     }
 
-    /// Tries the jobs whose pause has run out, whatever else is under way. Such a trial may have had
-    /// too short a control, so it cannot count in their favour.
+    /// Tries the jobs whose pause has run out, whatever else is under way. That is no random moment, so
+    /// such a trial is no evidence.
     pub(super) fn try_overdue(&mut self, allocator: &mut Allocator) {
         let now = allocator.ledger.now;
         let is_overdue = |job: &Suspect| job.is_paused() && now - job.since >= LONGEST_PAUSE;
         if self.suspects.iter().any(is_overdue) {
-            let since = match self.stage {
-                Stage::Waiting(since) => since,
-                _ => now,
-            };
-            self.begin_trial(allocator, since, 0.0, |_, job| is_overdue(job));
+            self.begin_trial(allocator, None, |_, job| is_overdue(job));
         }
     }
 
     fn begin_trial(
         &mut self,
         allocator: &mut Allocator,
-        calm_since: Nanos,
-        least_bits: f64,
+        span: Option<Nanos>,
         is_chosen: impl Fn(usize, &Suspect) -> bool,
     ) {
         let now = allocator.ledger.now;
         // An earlier trial that this one cuts short goes on with it.
-        let joins = matches!(self.stage, Stage::Trying(_)) && now < self.next_trial;
+        let joins = matches!(self.stage, Stage::Trying(_))
+            && self.plan.span.is_none()
+            && now < self.plan.at;
         if matches!(self.stage, Stage::Trying(_)) && !joins {
             self.clear(allocator);
         }
@@ -155,8 +179,7 @@ impl PauseController {
         self.plan_trial(now);
         self.enter(Stage::Trying(Trial {
             since: now,
-            control: now - calm_since,
-            least_bits,
+            span,
             slowed: None,
         }));
     }
@@ -173,16 +196,15 @@ impl PauseController {
     fn blame(&mut self, allocator: &mut Allocator, trial: Trial, alarm: Alarm) {
         let (meter, now) = (&self.services[alarm.service], allocator.ledger.now);
         let onset = trial.slowed.unwrap_or(now) - trial.since;
-        let bits = (trial.control.0 as f64 / onset.0.max(1) as f64).log2() - DOUBT;
+        let bits = trial.span.map_or(0.0, |span| {
+            (span.0.max(1) as f64 / onset.0.max(1) as f64).log2() - DOUBT
+        });
         // A known culprit is explanation enough for those that were tried with it.
         if (self.suspects.iter()).any(|job| job.on_trial && job.is_culprit) {
             (self.suspects.iter_mut()).for_each(|job| job.on_trial &= job.is_culprit);
         }
         let tried = self.suspects.iter().filter(|job| job.on_trial).count();
-        let bits = bits.clamp(
-            trial.least_bits,
-            if tried > 1 { STRONG / 2.0 } else { STRONG },
-        );
+        let bits = bits.clamp(FAILURE, if tried > 1 { STRONG / 2.0 } else { STRONG });
         for job in self.suspects.iter_mut().filter(|job| job.on_trial) {
             learn(&mut job.onset, onset.min(LONGEST_ONSET));
             allocator.ledger.record(Decision::Blamed {

@@ -77,6 +77,8 @@ pub struct Host {
     pub refill: Nanos,
     /// What a stranger multiplies the cost by, and the mean length of its bursts and its rests.
     pub stranger: Option<(f64, Nanos)>,
+    /// The exact lengths of its bursts and its rests, if it is regular.
+    pub rhythm: Option<[Nanos; 2]>,
     /// Whether service times are exponential, and not nearly constant.
     pub erratic: bool,
     /// How much of the cache is lost: really, and had no job been held back.
@@ -125,6 +127,7 @@ impl Host {
             onset: ms(4),
             refill: ms(4),
             stranger: None,
+            rhythm: None,
             erratic: false,
             lost: [0.0; 2],
             is_noisy: false,
@@ -194,6 +197,9 @@ impl Host {
         }
         let (factor, burst) = self.stranger.unwrap_or((1.0, Nanos::NEVER));
         self.is_noisy ^= self.luck() < STEP.0 as f64 / burst.0 as f64;
+        if let Some([burst, rest]) = self.rhythm {
+            self.is_noisy = self.now.0 % (burst + rest).0 < burst.0;
+        }
         let alone = if self.is_noisy { factor } else { 1.0 };
         let [cost, unprotected] = self
             .lost

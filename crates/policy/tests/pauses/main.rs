@@ -2,7 +2,8 @@
 
 mod host;
 
-use cotenant_base::{Nanos, Share};
+use cotenant_base::{CpuSet, Nanos, Share};
+use cotenant_policy::Kind;
 use host::{Host, Job, Spell, harmless, ms, phased, streaming};
 
 const SEEDS: u64 = 3;
@@ -138,6 +139,38 @@ fn a_harmless_job_is_not_blamed_for_a_stranger_at_any_rhythm() {
             assert!(spell.cpus[0].iter().sum::<f64>() > 2.0 * 0.97, "{spell:?}");
         }
     }
+}
+
+#[test]
+fn a_harmless_job_is_not_blamed_for_a_stranger_of_regular_habits() {
+    for (burst, rest) in [
+        (5, 20),
+        (5, 25),
+        (10, 25),
+        (15, 45),
+        (15, 70),
+        (30, 95),
+        (40, 15),
+    ] {
+        let regular = |host: &mut Host| {
+            (host.stranger, host.rhythm) = (Some((3.0, Nanos::NEVER)), Some([burst, rest].map(ms)));
+        };
+        for spell in spells(&[harmless()], regular) {
+            assert!(spell.cpus[0].iter().sum::<f64>() > 2.0 * 0.96, "{spell:?}");
+        }
+    }
+}
+
+#[test]
+fn tasks_that_come_and_go_do_not_put_tests_off() {
+    let mut host = Host::new(1, &[streaming()]);
+    for _ in 0..10 {
+        let spec = harmless().spec;
+        let passer_by = (host.policy).admit(&mut host.allocator, spec, Kind::Native, CpuSet::ALL);
+        host.run(ms(300));
+        host.policy.remove(&mut host.allocator, passer_by.unwrap());
+    }
+    assert!(host.run(ms(400)).removed() > 0.8);
 }
 
 #[test]
