@@ -3,7 +3,9 @@
 use super::arm::{Arm, LEAD_IN, Setup, Turn};
 use super::part::{Part, Results, Series};
 use super::pilot::Candidate;
-use super::verdict::{HARMLESS_SPEED, QUIET_SPEED, ROUNDS_NEEDED, SLOWED, Verdict};
+use super::verdict::{
+    DISTURBED, DISTURBED_ROUNDS, HARMLESS_SPEED, QUIET_SPEED, ROUNDS_NEEDED, SLOWED, Verdict,
+};
 use crate::micros;
 use cotenant_experiment::{Spread, Table};
 use cotenant_load::Summary;
@@ -79,11 +81,24 @@ impl Section {
             pilot,
             slowdown_removed: (part.has_phases())
                 .then(|| Verdict::removed(&pinned, &placebo, &cotenant)),
-            pinned_slowdown: Spread::of(pinned),
-            job_speed_kept: match part.has_phases() {
-                true => Verdict::kept(&kept(Turn::quiet_speed), QUIET_SPEED),
-                false => Verdict::kept(&kept(Turn::speed), HARMLESS_SPEED),
+            job_speed_kept: match part {
+                Part::Harmless => Verdict::kept(&kept(Turn::speed), HARMLESS_SPEED),
+                Part::Stranger => Verdict::kept_when_slowed(
+                    &kept(Turn::speed),
+                    &pinned,
+                    DISTURBED,
+                    HARMLESS_SPEED,
+                    DISTURBED_ROUNDS,
+                ),
+                Part::Natural | Part::Induced => Verdict::kept_when_slowed(
+                    &kept(Turn::quiet_speed),
+                    &pinned,
+                    SLOWED,
+                    QUIET_SPEED,
+                    ROUNDS_NEEDED,
+                ),
             },
+            pinned_slowdown: Spread::of(pinned),
             results,
         }
     }

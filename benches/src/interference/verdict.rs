@@ -9,6 +9,9 @@ use std::fmt;
 
 /// A round counts if the service pinned apart is slowed by more than this.
 pub const SLOWED: f64 = 1.5;
+/// The same for a stranger, and how many such rounds it takes.
+pub const DISTURBED: f64 = 1.25;
+pub const DISTURBED_ROUNDS: usize = 5;
 pub const ROUNDS_NEEDED: usize = 20;
 const REMOVED: f64 = 0.8;
 pub const QUIET_SPEED: f64 = 0.9;
@@ -39,6 +42,24 @@ impl Verdict {
     pub fn kept(ratios: &[f64], target: f64) -> Self {
         let known = ratios.iter().filter(|ratio| ratio.is_finite());
         Self::of(known.map(|ratio| (*ratio, 1.0)).collect(), target, 1)
+    }
+
+    /// The same over the rounds in which the pinned arm was slowed by more than `least`. In the
+    /// others there was nothing to tell apart.
+    pub fn kept_when_slowed(
+        ratios: &[f64],
+        pinned: &[f64],
+        least: f64,
+        target: f64,
+        needed: usize,
+    ) -> Self {
+        let rounds = ratios.iter().zip(pinned);
+        let slowed = rounds.filter(|(ratio, slowdown)| ratio.is_finite() && **slowdown > least);
+        Self::of(
+            slowed.map(|(ratio, _)| (*ratio, 1.0)).collect(),
+            target,
+            needed,
+        )
     }
 
     /// From each round's part and whole.
