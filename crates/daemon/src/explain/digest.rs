@@ -18,7 +18,7 @@ pub(super) struct Story {
     pub count: u64,
 }
 
-type Sort = (&'static str, &'static str);
+type Sort = [&'static str; 3];
 
 impl Story {
     pub fn of(run: &Run, party: impl Fn(Serial) -> Party) -> Self {
@@ -38,7 +38,7 @@ impl Story {
     }
 
     fn sort(&self) -> Sort {
-        (self.account.kind, self.account.signal)
+        [self.account.kind, self.account.signal, self.account.rule]
     }
 
     fn likeness(&self) -> (Sort, Option<NodeId>, Vec<Party>) {

@@ -4,6 +4,8 @@
 mod digest;
 mod names;
 mod sentences;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use names::Names;
 

@@ -7,7 +7,7 @@ use cotenant_base::{CpuId, Nanos, NodeId, Share, printable};
 use cotenant_policy::decisions::{Cause, Grounds, Occasion, Trigger};
 use cotenant_policy::{Decision, Obstacle};
 
-/// One decision. The fields are those of an `Entry`.
+/// One decision. Most fields are those of an `Entry`.
 #[derive(Default)]
 pub(super) struct Account {
     pub kind: &'static str,
@@ -18,6 +18,8 @@ pub(super) struct Account {
     pub threshold: Option<f64>,
     pub unit: Option<&'static str>,
     pub words: String,
+    /// What tells a policy's own rules apart.
+    pub rule: &'static str,
 }
 
 /// Notes the reading that a decision rests on. Those that return text give it in words.
@@ -193,6 +195,7 @@ impl Account {
                 ..
             } => {
                 let (action, signal, unit) = (rule.action(), rule.signal(), rule.unit());
+                self.rule = action;
                 self.reading(signal, unit, [Some(value), Some(threshold)]);
                 let [value, threshold] = [value, threshold].map(|it| (it * 1e3).round() / 1e3);
                 let words = format!(
@@ -328,9 +331,7 @@ impl Account {
             Cause::Fairness { held, against, .. } => {
                 self.cpus("fair_share", held, against);
                 let held = count(held);
-                format!(
-                    "it was the turn of {other}, which had {against} beyond its guarantee against {held}"
-                )
+                format!("it held {held} beyond any guarantee, and {other} only {against}")
             }
             Cause::Limit { held, cpus } => {
                 self.cpus("limit", held, cpus);
