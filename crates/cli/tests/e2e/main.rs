@@ -8,6 +8,7 @@ mod config;
 mod counters;
 mod crash;
 mod doctor;
+mod explain;
 mod groups;
 mod pauses;
 mod plain;

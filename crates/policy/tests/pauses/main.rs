@@ -1,5 +1,6 @@
 //! Paired pauses in a closed loop with a noisy host. Each test runs under several seeds.
 
+mod decisions;
 mod host;
 
 use cotenant_base::{CpuSet, Nanos, Share};

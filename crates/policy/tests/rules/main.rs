@@ -2,6 +2,7 @@
 
 mod allocator;
 mod bandwidth;
+mod decisions;
 mod dedication;
 mod hardware;
 mod hyperthread;
