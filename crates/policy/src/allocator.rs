@@ -29,7 +29,7 @@ const HALF_LIFE: Nanos = Nanos::from_millis(128);
 const MOVE_TO_IDLE: Nanos = Nanos::from_millis(1);
 /// The same when the work would only take turns with other batch work, which gains no CPU time.
 const MOVE_TO_BUSY: Nanos = Nanos::from_millis(20);
-/// An obstacle is recorded each time that it has stood for this long in all, about a millisecond.
+/// The obstacles that stand are recorded once in this long, about a millisecond. It is a power of two.
 const NOTABLE: Nanos = Nanos(1 << 20);
 
 /// Decides which task runs on which CPU.
@@ -179,7 +179,11 @@ impl Allocator {
     fn account_and_wake_homes(&mut self) {
         let ledger = &mut self.ledger;
         let now = ledger.now;
-        let elapsed = (now - std::mem::replace(&mut self.ticked, now)).min(HALF_LIFE);
+        let before = std::mem::replace(&mut self.ticked, now);
+        let elapsed = (now - before).min(HALF_LIFE);
+        if now.0 ^ before.0 >= NOTABLE.0 {
+            record_obstacles(ledger, elapsed);
+        }
         if now - self.halved >= HALF_LIFE {
             self.halved = now;
             (ledger.tasks.iter_mut().flatten()).for_each(|task| task.usage.0 /= 2);
@@ -190,20 +194,10 @@ impl Allocator {
             let task = ledger.task_mut(id);
             task.usage += elapsed * u64::from(task.spares);
             task.denied = false;
-            let mut notable = 0;
             while task.obstacles != 0 {
-                let index = task.obstacles.trailing_zeros() as usize;
-                let total = &mut task.unmitigated[index];
-                if total.0 % NOTABLE.0 + elapsed.0 >= NOTABLE.0 {
-                    notable |= 1 << index;
-                }
-                *total += elapsed;
+                task.unmitigated[task.obstacles.trailing_zeros() as usize] += elapsed;
                 task.obstacles &= task.obstacles - 1;
             }
-            if notable != 0 {
-                record_obstacles(ledger, id, notable);
-            }
-            let task = ledger.task(id);
             if wants_spare(task) {
                 self.hopefuls.push((precedence(task), id));
             } else if task.congested() && task.spec.class == Class::Lc {
@@ -290,26 +284,18 @@ impl Allocator {
         (ledger.competing, ledger.displaced_since) = (false, Nanos::NEVER);
         for cpu in { ledger.displaced }.iter() {
             let seat = &ledger.seats[cpu.index()];
-            let (Some(borrower), Some(by), Some(since)) =
-                (seat.borrower, seat.owner, seat.busy_since)
-            else {
+            let (Some(borrower), Some(since)) = (seat.borrower, seat.busy_since) else {
                 continue;
             };
-            let waited = ledger.now - since;
-            let patience = match competes(ledger.task(borrower)) {
-                true => Nanos::ZERO,
-                false => patience,
-            };
-            if waited >= patience {
-                ledger.revoke_because(
-                    borrower,
-                    cpu,
-                    Cause::Displaced {
-                        by,
-                        waited,
-                        patience,
-                    },
-                );
+            let (waited, rivals) = (ledger.now - since, competes(ledger.task(borrower)));
+            if rivals || waited >= patience {
+                let patience = if rivals { Nanos::ZERO } else { patience };
+                let why = (seat.owner).map_or(Cause::Policy, |by| Cause::Displaced {
+                    by,
+                    waited,
+                    patience,
+                });
+                ledger.revoke_because(borrower, cpu, why);
             } else {
                 ledger.displaced_since = ledger.displaced_since.min(since);
             }
@@ -341,17 +327,21 @@ impl Allocator {
     }
 }
 
-/// `obstacles` has a bit for each.
+/// Records the obstacles of the last tick, which have yet to be charged the time since.
 #[cold]
-fn record_obstacles(ledger: &mut Ledger, service: TaskId, obstacles: u8) {
-    for &obstacle in Obstacle::ALL {
-        if obstacles & 1 << obstacle as u8 != 0 {
-            let total = ledger.task(service).unmitigated[obstacle as usize];
-            ledger.record(Decision::Unhelped {
-                service,
-                obstacle,
-                total,
-            });
+fn record_obstacles(ledger: &mut Ledger, elapsed: Nanos) {
+    let mut cursor = ledger.active.cursor();
+    while let Some(service) = cursor.next(&ledger.active) {
+        for &obstacle in Obstacle::ALL {
+            let task = ledger.task(service);
+            if task.obstacles & 1 << obstacle as u8 != 0 {
+                let total = task.unmitigated[obstacle as usize] + elapsed;
+                ledger.record(Decision::Unhelped {
+                    service,
+                    obstacle,
+                    total,
+                });
+            }
         }
     }
 }

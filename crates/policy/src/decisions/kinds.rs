@@ -85,7 +85,7 @@ pub enum Decision {
         /// For how long it may be so.
         patience: Nanos,
     },
-    /// A service has gone unhelped for about another millisecond.
+    /// A service is going unhelped. This is looked for about once a millisecond.
     Unhelped {
         /// Which.
         service: TaskId,

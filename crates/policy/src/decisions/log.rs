@@ -13,7 +13,7 @@ use cotenant_base::{Nanos, TaskId};
 const GAP: Nanos = Nanos::from_millis(1000);
 const SHELVES: usize = 34;
 /// How many runs a shelf has under way, and how many ended ones it remembers.
-const LANES: usize = 32;
+const LANES: usize = 64;
 const ENDED: usize = 32;
 
 /// The most runs that are remembered.
@@ -61,9 +61,12 @@ impl Likeness {
         Self(u64::from(detail) << 32 | u64::from(task.0))
     }
 
+    /// Two busy runs in one lane would keep ending each other. Higher bits of the id count too, for
+    /// when the busy tasks are spread among many idle ones.
     #[inline(always)]
     fn lane(self) -> usize {
-        (self.0 as usize).wrapping_add(((self.0 >> 32) as usize).wrapping_mul(9)) % LANES
+        let (task, detail) = (self.0 as u32 as usize, (self.0 >> 32) as usize);
+        (task + task / LANES).wrapping_add(detail.wrapping_mul(9)) % LANES
     }
 }
 
@@ -140,7 +143,7 @@ impl Ring {
 pub(crate) struct Log {
     lanes: Box<[[Lane; LANES]; SHELVES]>,
     /// For each shelf, a bit for each lane that is in use.
-    used: [u32; SHELVES],
+    used: [u64; SHELVES],
     ended: Box<[Ring]>,
     /// By task. See [`Allocator::plead`](crate::Allocator::plead).
     pub(super) pleas: Vec<Option<Grounds>>,
@@ -243,7 +246,7 @@ impl Log {
     }
 }
 
-fn bits(mut word: u32) -> impl Iterator<Item = usize> {
+fn bits(mut word: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lowest = (word != 0).then(|| word.trailing_zeros() as usize);
         word &= word.wrapping_sub(1);
