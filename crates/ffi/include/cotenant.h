@@ -383,6 +383,12 @@ int cotenant_is_green(void);
 void cotenant_yield(void);
 
 /**
+ * Tells the daemon that the calling thread has answered one request. From a runtime's first call
+ * on, only these count when the daemon judges its speed. On an ordinary thread it does nothing.
+ */
+void cotenant_request_done(void);
+
+/**
  * Calls `function` where it can block in the kernel without holding up other threads or being
  * interrupted. The caller moves to a spare kernel thread for the time, with its stack, `errno`,
  * `__thread` variables and keys. That costs two wake-ups in the kernel. `result` may be NULL.

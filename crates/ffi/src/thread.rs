@@ -138,6 +138,13 @@ pub extern "C" fn cotenant_yield() {
     yield_now();
 }
 
+/// Tells the daemon that the calling thread has answered one request. From a runtime's first call
+/// on, only these count when the daemon judges its speed. On an ordinary thread it does nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn cotenant_request_done() {
+    cotenant_runtime::request_done();
+}
+
 /// Calls `function` where it can block in the kernel without holding up other threads or being
 /// interrupted. The caller moves to a spare kernel thread for the time, with its stack, `errno`,
 /// `__thread` variables and keys. That costs two wake-ups in the kernel. `result` may be NULL.

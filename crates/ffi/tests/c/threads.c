@@ -17,6 +17,7 @@ static void *pass_gate(void *gate)
 static void *open_gate(void *gate)
 {
     OK(cotenant_semaphore_post(gate));
+    cotenant_request_done();
     return NULL;
 }
 

@@ -12,6 +12,7 @@ mod net_gathering;
 mod net_timeouts;
 mod net_udp;
 mod preemption;
+mod requests;
 mod scope;
 mod script;
 mod slicing;
