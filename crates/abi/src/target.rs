@@ -1,5 +1,6 @@
 //! Naming programs that are already running, or will be.
 
+use crate::reply_counter::ReplyCounter;
 use cotenant_base::TaskSpec;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
@@ -65,4 +66,7 @@ pub struct Declaration {
     pub target: Target,
     /// How to provision it.
     pub spec: TaskSpec,
+    /// What counts its replies, if not its sends.
+    #[serde(default)]
+    pub reply_counter: Option<ReplyCounter>,
 }

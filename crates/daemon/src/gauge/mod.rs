@@ -1,10 +1,12 @@
-//! An unmodified program's queueing delay and CPU time, from BPF or else from schedstat.
+//! An unmodified program's queueing delay, CPU time and replies, from BPF or else without it.
 
+mod named;
 mod replies;
 mod sampler;
 mod shared;
 mod tracer;
 
+pub(crate) use named::{Keeper, User};
 pub(crate) use replies::Reply;
 pub(crate) use sampler::{Sample, Sampler};
 pub(crate) use tracer::{Bell, Bells, Trace, Tracer};
@@ -12,6 +14,8 @@ pub(crate) use tracer::{Bell, Bells, Trace, Tracer};
 use cotenant_abi::status::Signal;
 use cotenant_base::{CpuId, Nanos};
 use cotenant_policy::Served;
+use named::Figures;
+use std::sync::Arc;
 
 /// How much longer than its threshold a thread may wait behind a stranger. The BPF program has the
 /// same figure.
@@ -40,45 +44,67 @@ impl Reading {
 }
 
 /// Any thread may read it, without a lock or a system call.
-pub(crate) enum Gauge {
-    Traced(Trace),
+pub(crate) struct Gauge {
+    source: Source,
+    /// From a file that the service keeps its count of replies in.
+    figures: Arc<Figures>,
+}
+
+enum Source {
+    Traced(Arc<Trace>),
     Sampled(Sample),
 }
 
 impl Gauge {
-    pub fn signal(&self) -> Signal {
-        match self {
-            Self::Traced(_) => Signal::Bpf,
-            Self::Sampled(_) => Signal::Schedstat,
+    /// Without a trace, it has to be given samples.
+    pub fn new(trace: Option<Trace>) -> Self {
+        let traced = trace.map(|trace| Source::Traced(Arc::new(trace)));
+        Self {
+            source: traced.unwrap_or_else(|| Source::Sampled(Sample::default())),
+            figures: Arc::default(),
         }
     }
 
-    pub fn trace(&self) -> Option<&Trace> {
-        match self {
-            Self::Traced(trace) => Some(trace),
-            Self::Sampled(_) => None,
+    pub fn sample(&self) -> Option<&Sample> {
+        match &self.source {
+            Source::Traced(_) => None,
+            Source::Sampled(sample) => Some(sample),
+        }
+    }
+
+    pub fn signal(&self) -> Signal {
+        match &self.source {
+            Source::Traced(_) => Signal::Bpf,
+            Source::Sampled(_) => Signal::Schedstat,
+        }
+    }
+
+    pub fn trace(&self) -> Option<&Arc<Trace>> {
+        match &self.source {
+            Source::Traced(trace) => Some(trace),
+            Source::Sampled(_) => None,
         }
     }
 
     #[inline]
     pub fn read(&self, now: Nanos) -> Reading {
-        match self {
-            Self::Traced(trace) => trace.read(now),
-            Self::Sampled(sample) => sample.read(),
+        match &self.source {
+            Source::Traced(trace) => trace.read(now),
+            Source::Sampled(sample) => sample.read(),
         }
     }
 
     /// A wait that has ended late since the last call, or zero.
     #[inline]
     pub fn take_late(&self) -> Nanos {
-        self.trace().map_or(Nanos::ZERO, Trace::take_late)
+        self.trace().map_or(Nanos::ZERO, |trace| trace.take_late())
     }
 
     /// The CPU time used since some fixed moment, by processes that have exited too.
     pub fn cpu_time(&self, now: Nanos) -> Nanos {
-        match self {
-            Self::Traced(trace) => trace.cpu_time(now),
-            Self::Sampled(sample) => sample.cpu_time(),
+        match &self.source {
+            Source::Traced(trace) => trace.cpu_time(now),
+            Source::Sampled(sample) => sample.cpu_time(),
         }
     }
 
@@ -92,7 +118,7 @@ impl Gauge {
     /// The task's replies and CPU time, while its replies are counted.
     #[inline]
     pub fn served(&self, now: Nanos) -> Option<Served> {
-        self.trace()?.served(now)
+        self.figures.read().or_else(|| self.trace()?.served(now))
     }
 
     /// Whether the task is known to be on this CPU.

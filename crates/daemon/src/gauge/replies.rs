@@ -3,13 +3,15 @@
 use super::tracer::{explain, hook};
 use aya::programs::fentry::FEntryLink;
 use aya::programs::tp_btf::BtfTracePointLink;
-use aya::programs::{BtfTracePoint, FEntry};
+use aya::programs::{BtfTracePoint, FEntry, UProbe};
 use aya::{Btf, Ebpf};
+use cotenant_abi::reply_counter::ReplyCounter;
 use std::error::Error;
 
 const TRACEPOINT: &str = "sock_send_length";
 /// For kernels before 6.3, which lack the tracepoint.
 const FUNCTION: &str = "security_socket_sendmsg";
+const CALL: &str = "function_called";
 
 /// What BPF counts as one of a task's replies. The program has the same list.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,6 +19,25 @@ pub(crate) enum Reply {
     Uncounted,
     Send,
     Call,
+}
+
+impl Reply {
+    pub fn of(counter: &ReplyCounter) -> Self {
+        match counter {
+            ReplyCounter::Function { .. } => Self::Call,
+            _ => Self::Uncounted,
+        }
+    }
+}
+
+/// A handle of its own on the hook that counts calls, so that attaching it holds up nobody else.
+pub(super) fn call_hook(program: &mut Ebpf) -> Result<UProbe, Box<dyn Error>> {
+    let hook = hook::<UProbe>(program, CALL)?;
+    if hook.fd().is_err() {
+        hook.load()?;
+    }
+    // SAFETY: the program is a uprobe, and not a kprobe.
+    Ok(unsafe { UProbe::from_program_info(hook.info()?, CALL.into(), hook.kind()) }?)
 }
 
 /// The hook on every send in the machine, with its link while it is attached.

@@ -1,11 +1,11 @@
 //! Loading `kernel/bpf/delay.bpf.c`, and reading its arrays through shared memory.
 
 use super::Reading;
-use super::replies::{Reply, Sends};
+use super::replies::{Reply, Sends, call_hook};
 use super::shared::Shared;
 use aya::maps::{MapData, RingBuf};
 use aya::programs::tp_btf::BtfTracePointLink;
-use aya::programs::{BtfTracePoint, Program, ProgramError};
+use aya::programs::{BtfTracePoint, Program, ProgramError, UProbe};
 use aya::{Btf, Ebpf, EbpfLoader};
 use cotenant_abi::service_times::{RECORDING, Recorder, ServiceTimes};
 use cotenant_base::{CpuId, Nanos};
@@ -73,7 +73,7 @@ pub(crate) struct Tracer {
     /// When tracing last started. Wake-ups before that were missed.
     since: AtomicU64,
     taken: [AtomicBool; TASKS],
-    /// The loop never takes this lock.
+    /// Only the control thread takes this lock.
     hooks: Mutex<Hooks>,
 }
 
@@ -352,6 +352,11 @@ impl Trace {
         Some(Nanos(woken_at.max(self.tracer.since.load(Relaxed))).min(now))
     }
 
+    pub(super) fn call_hook(&self) -> Result<UProbe, String> {
+        call_hook(&mut self.tracer.hooks().program)
+            .map_err(|error| format!("BPF cannot count calls: {}", explain(&*error)))
+    }
+
     /// Says what to count. The hook for it has to be attached as well.
     pub fn count(&self, reply: Reply) {
         self.record().reply.store(reply as u64, Relaxed);
@@ -453,4 +458,26 @@ fn either_hook_counts_the_sends_of_a_tasks_threads_and_nothing_else() {
         Err(error) => return eprintln!("skipped the older hook: {}", explain(&*error)),
     }
     check();
+}
+
+#[test]
+fn a_request_starts_when_its_thread_is_woken() {
+    let Ok((tracer, _bells)) = Tracer::load() else {
+        return eprintln!("skipped: BPF cannot be used");
+    };
+    let (trace, now) = (tracer.follow(Nanos::NEVER).unwrap(), cotenant_abi::now);
+    let (thread, cpu) = (
+        cotenant_host::sched::Thread::current(),
+        CpuId(rustix::thread::sched_getcpu() as _),
+    );
+    thread.set_affinity(&[cpu].into_iter().collect()).unwrap();
+    assert_eq!(trace.request_started(cpu, now()), None);
+    trace.include(thread.tid);
+    let (before, nap) = (now(), Nanos::from_millis(20));
+    std::thread::sleep(nap.into());
+    let awake = now();
+    let started = trace.request_started(cpu, now()).unwrap();
+    assert!((before + nap..=awake).contains(&started));
+    std::thread::yield_now();
+    assert_eq!(trace.request_started(cpu, now()), Some(started));
 }

@@ -1,7 +1,7 @@
 //! Taking on an unmodified program, and keeping it seated as the CPUs that it can use change.
 
 use super::{Key, Registry, Task};
-use crate::gauge::{Gauge, Sample, Sampler, Tracer};
+use crate::gauge::{Gauge, Sampler, Tracer};
 use crate::reins::{Reins, Standing, Ushers};
 use cotenant_base::{Class, CpuSet, Nanos, TaskSpec, printable};
 use cotenant_host::Process;
@@ -42,8 +42,6 @@ pub(super) struct Program {
     pub sample_due: Nanos,
     /// The connections of runtimes that are only observed.
     pub runtimes: Vec<UnixStream>,
-    /// Whether the log has said that its speed cannot be measured.
-    pub warned_unmeasured: bool,
 }
 
 /// What only unmodified programs need, and is set up for the first.
@@ -88,7 +86,7 @@ impl Registry {
         let trace = tracer
             .as_ref()
             .and_then(|tracer| tracer.follow(spec.threshold));
-        trace.map_or_else(|| Gauge::Sampled(Sample::default()), Gauge::Traced)
+        Gauge::new(trace)
     }
 
     /// Starts managing `members`, or changes nothing.
@@ -141,7 +139,6 @@ impl Registry {
             sampler: Sampler::default(),
             sample_due: Nanos::ZERO,
             runtimes: Vec::new(),
-            warned_unmeasured: false,
         });
         self.have_watched(&task);
         let prepared = self.prepare_brake(&mut task, &trees);
