@@ -12,6 +12,7 @@ mod layout;
 mod marks;
 pub mod protocol;
 mod region;
+pub mod reply_counter;
 mod ring_flag;
 pub mod service_times;
 pub mod status;

@@ -3,6 +3,7 @@
 //! The daemon learns who is calling from the kernel, so no request says.
 
 use crate::explanation::Explanation;
+use crate::reply_counter::ReplyCounter;
 use crate::service_times::ServiceTimes;
 use crate::status::Status;
 use crate::target::Target;
@@ -39,6 +40,9 @@ pub enum Request {
         name: String,
         /// How to provision it.
         spec: TaskSpec,
+        /// What counts its replies, if not its sends.
+        #[serde(default)]
+        reply_counter: Option<ReplyCounter>,
     },
     /// Manage programs that are running already.
     Attach {
@@ -48,6 +52,9 @@ pub enum Request {
         target: Target,
         /// How to provision it.
         spec: TaskSpec,
+        /// What counts its replies, if not its sends.
+        #[serde(default)]
+        reply_counter: Option<ReplyCounter>,
     },
     /// Stop managing a task, and put it back as it was.
     Detach {

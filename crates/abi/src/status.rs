@@ -181,6 +181,22 @@ pub struct TaskStatus {
     /// Its hardware counters, if tasks are counted.
     #[serde(default)]
     pub counters: Option<TaskCounts>,
+    /// Its CPU time a request, if it is a service.
+    #[serde(default)]
+    pub speed: Option<SpeedStatus>,
+}
+
+/// How a service's requests are counted, and what they cost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SpeedStatus {
+    /// `sends`, its reply counter, or `runtime:` with `reports`, `sends` or `turns`.
+    pub source: String,
+    /// How many have been counted.
+    pub requests: Option<u64>,
+    /// Their CPU time each, if there have been any lately.
+    pub time_per_request_us: Option<f64>,
+    /// Why they are not being counted.
+    pub why: Option<String>,
 }
 
 /// The time for which provisioning has left a service to suffer, for one reason.

@@ -76,6 +76,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         spec: args.provisioning.spec()?,
         name: args.provisioning.name,
         target: target.clone(),
+        reply_counter: args.provisioning.reply_counter,
     };
     let Reply::Admitted { name, cpus, .. } = args.socket.ask(&request)? else {
         return Err(unexpected());

@@ -137,7 +137,13 @@ fn task_table(tasks: &[Declaration]) -> String {
     }
     let heading = ["TASK", "PROCESSES"].into_iter().chain(SPEC_HEADING);
     let mut table = Table::new(heading.chain(["MIN", "OPTIONS"]));
-    for Declaration { name, target, spec } in tasks {
+    for Declaration {
+        name,
+        target,
+        spec,
+        reply_counter,
+    } in tasks
+    {
         let processes = match target {
             Target::Program {
                 user: Some(user), ..
@@ -154,12 +160,23 @@ fn task_table(tasks: &[Declaration]) -> String {
         let cells = [name.clone(), processes]
             .into_iter()
             .chain(spec_cells(spec));
-        table.row(cells.chain([min, options(spec, option)]));
+        let counter = reply_counter
+            .iter()
+            .map(|counter| format!("replies by {counter}"));
+        let others = option.map(String::from).into_iter().chain(counter);
+        table.row(cells.chain([min, options(spec, others)]));
     }
     table.to_string()
 }
 
-fn task_json(Declaration { name, target, spec }: &Declaration) -> Value {
+fn task_json(
+    Declaration {
+        name,
+        target,
+        spec,
+        reply_counter,
+    }: &Declaration,
+) -> Value {
     let mut task = spec_json(spec);
     task["name"] = json!(name);
     task["target"] = match target {
@@ -173,6 +190,7 @@ fn task_json(Declaration { name, target, spec }: &Declaration) -> Value {
         Class::Lc => spec.max_slowdown.unwrap_or_default().ratio(),
         Class::Be => None,
     });
+    task["reply_counter"] = json!(reply_counter);
     task["trust_group"] = json!(spec.trust_name);
     task["min"] = json!(spec.least());
     task["real_time"] = json!(spec.real_time);
@@ -246,15 +264,14 @@ fn spec_cells(spec: &TaskSpec) -> [String; 4] {
 }
 
 /// What few tasks have, and so has no column.
-fn options(spec: &TaskSpec, other: Option<&str>) -> String {
+fn options(spec: &TaskSpec, others: impl IntoIterator<Item = String>) -> String {
     let options = [
-        other.map(String::from),
         (spec.bans_after()).map(|time| format!("sibling threshold {time}")),
         (spec.max_slowdown).map(|most| format!("max slowdown {most}")),
         (spec.trust_name).map(|name| format!("trust group {name:?}")),
         spec.node.map(|node| format!("node {node}")),
     ];
-    match Vec::from_iter(options.into_iter().flatten()).join(", ") {
+    match Vec::from_iter(others.into_iter().chain(options.into_iter().flatten())).join(", ") {
         none if none.is_empty() => "-".into(),
         listed => listed,
     }

@@ -2,6 +2,7 @@
 
 use crate::Exit;
 use cotenant_abi::client::env;
+use cotenant_abi::reply_counter::ReplyCounter;
 use cotenant_base::{Class, GroupName, Nanos, NodeId, Share, Slowdown, TaskSpec, parse_duration};
 use std::time::Duration;
 
@@ -31,6 +32,9 @@ pub struct Provisioning {
     /// How much slower batch jobs may make an LC task before they are paused [default: 1.25]
     #[arg(long, value_name = "RATIO|off")]
     max_slowdown: Option<Slowdown>,
+    /// What counts an unmodified service's replies: file:PATH or function:SYMBOL[@LIBRARY] [default: its sends]
+    #[arg(long, value_name = "COUNTER")]
+    pub reply_counter: Option<ReplyCounter>,
     /// Share a core only with tasks of this group
     #[arg(long, value_name = "NAME")]
     trust_group: Option<GroupName>,
@@ -89,6 +93,10 @@ impl Provisioning {
         (spec.sibling_threshold, spec.max_slowdown) = (self.sibling_threshold, self.max_slowdown);
         (spec.trust_name, spec.node) = (self.trust_group, self.node);
         spec.contradiction()
+            .or(self
+                .reply_counter
+                .as_ref()
+                .and(ReplyCounter::contradiction(&spec)))
             .map_or(Ok(spec), |why| Err(Exit::bad_input(why)))
     }
 }

@@ -43,6 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let request = Request::Launch {
         name: args.provisioning.name.clone().unwrap_or_else(file_name),
         spec,
+        reply_counter: args.provisioning.reply_counter.clone(),
     };
     let Reply::Admitted {
         name,

@@ -62,6 +62,7 @@ fn describe(status: &Status) -> String {
         text += "No tasks. Start one with `cotenant run`, or `cotenant attach` one.\n";
     } else {
         text += &format!("\n{}", tasks(status));
+        text += &speeds(status);
         text += &counters(status);
     }
     for task in &status.tasks {
@@ -109,6 +110,26 @@ fn interference(status: &InterferenceStatus) -> String {
         text += &format!("\n{table}");
     }
     text
+}
+
+fn speeds(status: &Status) -> String {
+    let mut table = Table::new(["SERVICE", "REQUESTS FROM", "CPU TIME A REQUEST"]);
+    let mut any = false;
+    for task in &status.tasks {
+        let Some(speed) = &task.speed else { continue };
+        let time = match (&speed.why, speed.time_per_request_us) {
+            (Some(why), _) => format!("not measured: {why}"),
+            (None, Some(micros)) => format!("{micros:.1} µs"),
+            (None, None) => "no requests lately".into(),
+        };
+        table.row([task.name.clone(), speed.source.clone(), time]);
+        any = true;
+    }
+    if any {
+        format!("\n{table}")
+    } else {
+        String::new()
+    }
 }
 
 fn counters(status: &Status) -> String {

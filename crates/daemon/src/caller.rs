@@ -14,7 +14,8 @@ pub(crate) struct Caller {
     /// Stays with this very process even if its id is reused. Readable once it has exited.
     pub pidfd: OwnedFd,
     pub uid: u32,
-    groups: Vec<u32>,
+    /// The primary one is last.
+    pub groups: Vec<u32>,
 }
 
 impl Caller {

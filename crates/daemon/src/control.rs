@@ -226,10 +226,17 @@ impl Client {
                     Err(message) => Reply::Error { message },
                 });
             }
-            Request::Launch { name, spec } => registry.launch(&self.connection, name, spec),
-            Request::Attach { name, target, spec } => {
-                registry.attach(&self.connection, name, target, spec)
-            }
+            Request::Launch {
+                name,
+                spec,
+                reply_counter,
+            } => registry.launch(&self.connection, name, spec, reply_counter),
+            Request::Attach {
+                name,
+                target,
+                spec,
+                reply_counter,
+            } => registry.attach(&self.connection, name, target, spec, reply_counter),
             Request::Detach { name } => {
                 let detached = registry.detach(&self.connection, &name);
                 return Some(detached.map_or_else(

@@ -23,6 +23,7 @@ impl Registry {
             borrower: name(seat.borrower),
             running: name(seat.running()),
         };
+        let speeds = self.speeds();
         let task = |task: &Task| {
             let counts = snapshot.counts[task.berth.id.index()];
             let held = snapshot
@@ -54,6 +55,7 @@ impl Registry {
                 priority: task.priority,
                 unmitigated: task.shortfall.report(),
                 counters: task.meter.report(),
+                speed: speeds.get(&*task.name).cloned(),
             }
         };
         let waiting = |rule: &Rule| WaitingStatus {

@@ -23,5 +23,6 @@ mod shield;
 mod shim;
 mod shortfall;
 mod siblings;
+mod speed;
 mod trust;
 mod workloads;

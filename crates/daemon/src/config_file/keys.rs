@@ -48,6 +48,7 @@ const TASK_KEYS: &[&str] = &[
     "threshold",
     "sibling_threshold",
     "max_slowdown",
+    "reply_counter",
     "trust_group",
     "node",
     "real_time",

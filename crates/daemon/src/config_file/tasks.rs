@@ -1,6 +1,7 @@
 //! The `[[task]]` tables.
 
 use super::{keys, targets};
+use cotenant_abi::reply_counter::ReplyCounter;
 use cotenant_abi::target::{Declaration, MAX_NAME};
 use cotenant_base::toml_file::{Reader, Section, Table, values};
 use cotenant_base::{Class, GroupName, NodeId, TaskSpec};
@@ -53,6 +54,15 @@ fn declaration(
     if let Some(why) = spec.and_then(|spec| spec.contradiction()) {
         reader.error(lines.start, why);
     }
+    let reply_counter = reader.get(table, "reply_counter", |value| {
+        let counter = values::parsed(
+            value,
+            "text, such as \"file:/run/app/replies\"",
+            str::parse::<ReplyCounter>,
+        )?;
+        (spec.as_ref().and_then(ReplyCounter::contradiction))
+            .map_or(Ok(counter), |why| Err(why.into()))
+    });
 
     let target = target?;
     let name = name.unwrap_or_else(|| target.default_name());
@@ -61,7 +71,12 @@ fn declaration(
         reader.error(reader.line_of(table, "name").unwrap_or(lines.start), why);
     }
     let spec = spec?;
-    Some(Declaration { name, target, spec })
+    Some(Declaration {
+        name,
+        target,
+        spec,
+        reply_counter,
+    })
 }
 
 fn spec(reader: &mut Reader<'_>, table: &Table<'_>) -> Option<TaskSpec> {

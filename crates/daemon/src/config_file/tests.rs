@@ -108,6 +108,7 @@ fn a_task_takes_every_key() {
         name: name.into(),
         target,
         spec,
+        reply_counter: None,
     });
     assert_eq!(parse(text).unwrap().tasks, expected);
 }

@@ -1,11 +1,13 @@
 //! Who may become a task, and taking on a program that `cotenant run` launches.
 
 use super::program::Origin;
+use super::speed::Speed;
 use super::{Key, Registry, Task};
 use crate::accounts::is_trusted;
 use crate::caller::Caller;
 use crate::scheduler::Berth;
 use cotenant_abi::protocol::Reply;
+use cotenant_abi::reply_counter::ReplyCounter;
 use cotenant_abi::target::MAX_NAME;
 use cotenant_base::{Class, CpuSet, TaskSpec, printable};
 use cotenant_policy::Kind;
@@ -29,6 +31,7 @@ impl Registry {
         connection: &UnixStream,
         name: String,
         spec: TaskSpec,
+        reply_counter: Option<ReplyCounter>,
     ) -> Result<Admission, String> {
         let caller = Caller::identify(&self.host, connection)?;
         if let Some(key) = self.task_of(caller.process) {
@@ -43,7 +46,7 @@ impl Registry {
                 "without privilege a launched job can never leave the idle class, so it cannot be given a minimum; {advice}"
             ));
         }
-        let key = self.take_on_caller(&caller, name, spec)?;
+        let key = self.take_on_caller(&caller, name, spec, reply_counter)?;
         Ok(self.admission(key, None))
     }
 
@@ -52,9 +55,11 @@ impl Registry {
         caller: &Caller,
         name: String,
         spec: TaskSpec,
+        reply_counter: Option<ReplyCounter>,
     ) -> Result<Key, String> {
         let name = self.vet(caller, name, spec)?;
-        let task = Task::new(name, self.groups.resolve(spec, caller.uid), caller.uid);
+        let mut task = Task::new(name, self.groups.resolve(spec, caller.uid), caller.uid);
+        task.speed = Speed::vet(caller, reply_counter, &spec)?;
         self.take_on(task, vec![caller.process], Origin::Launched(caller.process))
     }
 

@@ -2,7 +2,6 @@
 //! host with very many processes is followed more slowly, and not at a higher price.
 
 use super::{Registry, Task};
-use crate::gauge::Gauge;
 use cotenant_abi::now;
 use cotenant_abi::status::Priority;
 use cotenant_base::{Class, Nanos};
@@ -163,7 +162,7 @@ impl Registry {
         let plain = self.tasks.values_mut().filter(|task| !task.is_native());
         let mut due = Nanos::NEVER;
         for program in plain.filter_map(|task| task.program.as_mut()) {
-            if let Gauge::Sampled(sample) = &program.reins.gauge {
+            if let Some(sample) = program.reins.gauge.sample() {
                 if now() >= program.sample_due {
                     let (threads, metered) = (program.reins.threads(), program.spec.is_metered());
                     program.sample_due = on_beat(

@@ -139,7 +139,7 @@ impl Registry {
         spec: TaskSpec,
         connection: UnixStream,
     ) -> Result<Admission, String> {
-        let key = task.map_or_else(|| self.take_on_caller(&caller, name, spec), Ok)?;
+        let key = task.map_or_else(|| self.take_on_caller(&caller, name, spec, None), Ok)?;
         let program = self
             .tasks
             .get_mut(&key)

@@ -1,9 +1,11 @@
 //! `attach`, `detach`, and the tasks that are picked up whenever their processes appear.
 
+use super::speed::Speed;
 use super::{Admission, Key, Registry, Task};
 use crate::accounts::is_trusted;
 use crate::caller::Caller;
 use cotenant_abi::protocol::Reply;
+use cotenant_abi::reply_counter::ReplyCounter;
 use cotenant_abi::target::{Declaration, Target};
 use cotenant_base::{Class, TaskSpec, printable};
 use cotenant_host::cgroup::Trees;
@@ -39,6 +41,7 @@ impl Registry {
         name: Option<String>,
         target: Target,
         spec: TaskSpec,
+        reply_counter: Option<ReplyCounter>,
     ) -> Result<Admission, String> {
         let caller = Caller::identify(&self.host, connection)?;
         let by_pid =
@@ -67,11 +70,12 @@ impl Registry {
         if by_pid.is_some() && members.is_empty() {
             return Err(format!("{target} has exited"));
         }
-        let task = Task::new(
+        let mut task = Task::new(
             name.clone(),
             self.groups.resolve(spec, caller.uid),
             caller.uid,
         );
+        task.speed = Speed::vet(&caller, reply_counter.clone(), &spec)?;
         let key = (!members.is_empty())
             .then(|| self.take_on(task, members, origin))
             .transpose()?;
@@ -82,7 +86,12 @@ impl Registry {
         };
         if by_pid.is_none() {
             self.rules.push(Rule {
-                declaration: Declaration { name, target, spec },
+                declaration: Declaration {
+                    name,
+                    target,
+                    spec,
+                    reply_counter,
+                },
                 obstacle: ABSENT.into(),
                 configured: false,
                 uid: caller.uid,
@@ -182,8 +191,15 @@ impl Registry {
 
     fn follow(&mut self, index: usize, trees: &Trees) -> Result<(), String> {
         let rule = &self.rules[index];
-        let (Declaration { name, target, spec }, task) =
-            (&rule.declaration, self.task_of_rule(rule));
+        let (
+            Declaration {
+                name,
+                target,
+                spec,
+                reply_counter,
+            },
+            task,
+        ) = (&rule.declaration, self.task_of_rule(rule));
         if task.is_some() && matches!(target, Target::Cgroup(_) | Target::Unit(_)) {
             return Ok(());
         }
@@ -199,7 +215,8 @@ impl Registry {
             return Ok(());
         }
         let (name, before) = (name.clone(), rule.obstacle.clone());
-        let task = Task::new(name.clone(), self.groups.resolve(*spec, rule.uid), rule.uid);
+        let mut task = Task::new(name.clone(), self.groups.resolve(*spec, rule.uid), rule.uid);
+        task.speed = Speed::trusted(reply_counter.clone());
         let taken = (self.vet_node(&task.spec)).and_then(|()| self.take_on(task, members, origin));
         if let Some(why) = taken.as_ref().err().filter(|why| **why != before) {
             tracing::warn!("{} is not managed: {why}", printable(&name));

@@ -3,6 +3,7 @@
 use super::Program;
 use super::relief::Progress;
 use super::shortfall::Shortfall;
+use super::speed::Speed;
 use crate::caller::Caller;
 use crate::classes::Classes;
 use crate::meters::TaskMeter;
@@ -39,6 +40,7 @@ pub(crate) struct Task {
     /// The cgroups that have been tried for it, each with its entry if that worked.
     pub(super) own_cgroups: HashMap<PathBuf, Option<Entry>>,
     pub(super) progress: Option<Progress>,
+    pub(super) speed: Speed,
 }
 
 pub(super) struct Native {
@@ -68,6 +70,7 @@ impl Task {
             native: None,
             own_cgroups: HashMap::new(),
             progress: None,
+            speed: Speed::default(),
         }
     }
 
