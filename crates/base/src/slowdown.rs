@@ -1,7 +1,7 @@
 //! How much slower batch jobs may make a service.
 
 use crate::ParseError;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use std::fmt;
 use std::str::FromStr;
 
@@ -18,6 +18,13 @@ pub struct Slowdown(Option<u32>);
 impl Slowdown {
     /// Any slowdown is put up with.
     pub const OFF: Self = Self(None);
+
+    /// For an optional field, in which serde would take the `null` of [`Self::OFF`] for no value.
+    pub(crate) fn deserialize_given<'a, D: Deserializer<'a>>(
+        from: D,
+    ) -> Result<Option<Self>, D::Error> {
+        Self::deserialize(from).map(Some)
+    }
 
     /// The ratio, unless there is no limit.
     pub fn ratio(self) -> Option<f64> {

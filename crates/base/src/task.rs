@@ -66,7 +66,8 @@ pub struct TaskSpec {
     pub sibling_threshold: Option<Nanos>,
     /// How much slower batch jobs may make an LC task before paired pauses hold them back. `None`
     /// is the default.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "Slowdown::deserialize_given")]
     pub max_slowdown: Option<Slowdown>,
     /// The tail latency that an LC task should stay under, for the policies that steer by it.
     #[serde(skip)]
