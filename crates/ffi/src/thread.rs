@@ -142,7 +142,7 @@ pub extern "C" fn cotenant_yield() {
 /// on, only these count when the daemon judges its speed. On an ordinary thread it does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn cotenant_request_done() {
-    cotenant_runtime::request_done();
+    ::cotenant_runtime::request_done();
 }
 
 /// Calls `function` where it can block in the kernel without holding up other threads or being
