@@ -30,7 +30,8 @@ const NANOS_A_SECOND: f64 = 1e9;
 /// renewed only now and then. One that stays saturated for this many steps has them every step.
 const PERSISTENT: u64 = 3;
 /// A task may hold a lock that a service needs, so after this long with no CPU it gets one, and
-/// keeps it for `REPRIEVE`. Tasks take these in turn, as there may be only one CPU for them.
+/// keeps it for `REPRIEVE`, or as long as its minimum needs. Tasks begin these in turn, as there may
+/// be only one CPU for them.
 const PATIENCE: Nanos = Nanos::from_millis(100);
 const REPRIEVE: Nanos = Nanos::from_millis(1);
 
@@ -234,7 +235,9 @@ fn reprieve(ledger: &mut Ledger, node: usize) -> bool {
     let starving = most_limited(ledger, node)
         .filter(|(_, old)| old.cpus == 0 && ledger.now - old.since >= PATIENCE);
     if let Some((job, old)) = starving {
-        ledger.set_cap(job, node, Some(cap(ledger, 1, REPRIEVE)));
+        let least = f64::from(ledger.task(job).spec.least());
+        let owed = Nanos((PATIENCE.0 as f64 * least / (1.0 - least)) as u64);
+        ledger.set_cap(job, node, Some(cap(ledger, 1, owed.max(REPRIEVE))));
         ledger.record(Decision::Reprieved {
             job,
             node: ledger.nodes[node].0,

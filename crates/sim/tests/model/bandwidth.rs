@@ -20,6 +20,19 @@ fn one_thread_that_passes_the_threshold_keeps_to_it_on_average() {
 }
 
 #[test]
+fn a_job_that_passes_the_threshold_by_itself_still_gets_its_minimum() {
+    let mut tasks = vec![job("stream-dram", Some(1))];
+    tasks[0].spec.min = "0.4".parse().ok();
+    let mut scenario = scenario(Caladan, Machine::default(), tasks, ms(1000));
+    scenario.bandwidth_threshold = Some(1_000_000);
+    assert_near(
+        cotenant_sim::run(&scenario).unwrap().tasks[0].cpus,
+        0.4,
+        0.05,
+    );
+}
+
+#[test]
 fn equal_jobs_with_one_thread_are_held_back_equally() {
     let tasks = vec![job("stream-dram", Some(1)); 12];
     let outcome = run(Caladan, Machine::default(), tasks, ms(200));
