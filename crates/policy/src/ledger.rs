@@ -80,6 +80,7 @@ pub(crate) struct Ledger {
     pub capped: TaskSet,
     /// Whether the tasks are of more than one trust group.
     pub distrust: bool,
+    pub has_siblings: bool,
     pub commands: Vec<Command>,
     pub log: Log,
     pub all: CpuSet,
@@ -140,6 +141,7 @@ impl Ledger {
             has_queue: Box::new([false; MAX_TASKS]),
             capped: TaskSet::EMPTY,
             distrust: false,
+            has_siblings: topology.has_siblings(),
             commands: Vec::new(),
             log: Log::new(),
             all: topology.ids(),

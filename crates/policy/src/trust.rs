@@ -11,16 +11,16 @@ use cotenant_base::{Class, CpuId, CpuSet, TaskId, TrustGroup};
 
 /// For a driver whose tasks can also run where they hold no grant.
 impl Allocator {
-    /// Whether the tasks are of more than one trust group.
+    /// Whether the tasks are of more than one trust group, and could meet on the CPUs of a core.
     #[inline]
     pub fn has_strangers(&self) -> bool {
-        self.ledger.distrust
+        self.ledger.distrust && self.ledger.has_siblings
     }
 
     /// Whether a ban or a trust group may keep some task from a CPU now.
     #[inline]
     pub fn closes_cpus(&self) -> bool {
-        self.ledger.distrust || !self.ledger.select(&self.ledger.banned).is_empty()
+        self.has_strangers() || !self.ledger.select(&self.ledger.banned).is_empty()
     }
 
     /// Whether the owner of a home can wake there without breaking a ban or joining a stranger. On a
@@ -34,12 +34,15 @@ impl Allocator {
     }
 
     /// Where a task may run without a grant: on no banned CPU, and among strangers only on the cores
-    /// that its group holds. Tasks of two groups could meet on one that nobody holds.
+    /// that its group holds. Tasks of two groups could meet on one that nobody holds, unless it has
+    /// only one CPU.
     pub fn lodgings(&self, task: TaskId) -> CpuSet {
         let (ledger, task) = (&self.ledger, self.ledger.task(task));
         let unbanned = task.allowed - ledger.banned;
         let held_by_friends = |cpu: &CpuId| {
-            ledger.holders(*cpu).next().is_some() && ledger.strangers(task, *cpu).next().is_none()
+            self.siblings(*cpu).is_empty()
+                || ledger.holders(*cpu).next().is_some()
+                    && ledger.strangers(task, *cpu).next().is_none()
         };
         match ledger.distrust {
             true => unbanned.iter().filter(held_by_friends).collect(),

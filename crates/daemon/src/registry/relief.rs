@@ -78,7 +78,9 @@ impl Registry {
             });
             // One that sleeps nearly always is behind too, and may happen to be seen waiting once.
             let waiting = reins.as_ref().is_some_and(|reins| {
-                reins.is_paused() || reins.gauge.read(now).delay > Nanos::ZERO
+                // A relief would not let an outcast run, and so would never end.
+                let is_held_up = reins.is_paused() || reins.gauge.read(now).delay > Nanos::ZERO;
+                is_held_up && !(reins.is_paused() && reins.is_outcast())
             });
             let kept_waiting = std::mem::replace(&mut progress.was_waiting, waiting) && waiting;
             let ran = cpu_time - std::mem::replace(&mut progress.cpu_time, cpu_time);

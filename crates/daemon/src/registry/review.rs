@@ -51,7 +51,7 @@ impl Registry {
             task.held_off = self.may_hold_off(task.berth.allowed, dedicated);
             self.hold_below(task, standing, homes);
             // Strangers may leave it no core, but it gives way on those that it has as any job does.
-            task.held_off |= groups.len() > 1;
+            task.held_off |= groups.len() > 1 && self.machine.layout.managed.has_siblings();
             self.review_brake(task, &trees, controlled);
         }
         self.tasks.extend(tasks);

@@ -35,6 +35,8 @@ pub(crate) struct Wish {
     /// Whether any of them is another task's home.
     pub guest: bool,
     pub paused: bool,
+    /// Whether strangers have every core, so that not even its minimum lets it run.
+    pub outcast: bool,
 }
 
 /// A waiting thread to move to a new CPU, which Linux would take a tick or more to do.
@@ -114,6 +116,10 @@ impl Reins {
     #[inline]
     pub fn thread_count(&self) -> u32 {
         self.threads.load(Relaxed)
+    }
+
+    pub fn is_outcast(&self) -> bool {
+        self.wish.lock().0.outcast
     }
 
     pub fn is_paused(&self) -> bool {

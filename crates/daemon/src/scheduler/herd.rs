@@ -190,6 +190,10 @@ impl Herd {
         self.spec.class == Class::Lc && self.wanting && self.sizer.used() >= REAL_SHARE
     }
 
+    pub(super) fn is_outcast(&self) -> bool {
+        self.wish.is_some_and(|wish| wish.outcast)
+    }
+
     pub(super) fn grant(&mut self, cpu: CpuId) {
         self.counts.grants += 1;
         self.granted = Some(cpu);
@@ -273,6 +277,7 @@ impl Herd {
             cpus,
             guest,
             paused,
+            outcast,
         }
     }
 

@@ -67,6 +67,7 @@ impl Scheduler {
 impl Herd {
     fn period(&self, task: TaskId, allocator: &Allocator, several_cpus: bool) -> Nanos {
         let (service, denied) = (self.spec.class == Class::Lc, allocator.denied(task));
+        let kept = usize::from(allocator.has_strangers() && allocator.homes(task).is_empty());
         let could_use_more = self.active && allocator.may_grow(task);
         if self.wanting && !denied && allocator.may_grow(task)
             || service && could_use_more
@@ -76,9 +77,9 @@ impl Herd {
         } else if self.throttle.is_some() {
             STEADY
         } else if could_use_more
-            || denied
+            || denied && !self.is_outcast()
             || self.shadowed && self.active
-            || service && !allocator.spares(task).is_empty()
+            || service && allocator.spares(task).len() > kept
         {
             SIZING_WINDOW
         } else if several_cpus || !self.gives_way || self.is_pressed() {
