@@ -118,6 +118,8 @@ impl Registry {
         let bells = self
             .scheduler
             .call(|scheduler| scheduler.belfry.tracer.take());
+        // The new loop has an empty log, and numbers its tasks afresh.
+        self.names = Default::default();
         self.scheduler = Handle::start(&layout, self.fixed.policy, self.powers, &watch)?;
         if let Some(bells) = bells {
             self.scheduler

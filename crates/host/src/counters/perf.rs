@@ -46,6 +46,7 @@ pub(super) struct Counter(pub(super) OwnedFd);
 
 impl Counter {
     /// Counters leave half of the process's descriptors free, and fail with `EMFILE` beyond that.
+    /// Tasks' counters, which any user can cause, stop at a quarter to leave room for the machine's.
     pub fn open(event: &Event, scope: Scope) -> Result<Self, Errno> {
         let (tid, cpu, flags) = match scope {
             Scope::Cpu(cpu) => (-1, cpu.0 as i32, 0),
@@ -75,8 +76,12 @@ impl Counter {
         // SAFETY: the descriptor is new, so nothing else owns it.
         let counter = Self(unsafe { OwnedFd::from_raw_fd(number as i32) });
         // Linux gives out the lowest free number.
+        let parts = match scope {
+            Scope::Cpu(_) => 2,
+            Scope::Lineage { .. } => 4,
+        };
         match getrlimit(Resource::Nofile).current {
-            Some(limit) if number as u64 >= limit / 2 => Err(Errno::MFILE),
+            Some(limit) if number as u64 >= limit / parts => Err(Errno::MFILE),
             _ => Ok(counter),
         }
     }
@@ -107,7 +112,7 @@ pub(super) fn explain(event: &Event, error: Errno) -> Unavailable {
             text("/proc/sys/kernel/perf_event_paranoid").unwrap_or("an unknown level".into())
         ),
         Errno::MFILE | Errno::NFILE => {
-            "counters may take only half of the file descriptors; raise `ulimit -n`".into()
+            "counters may take only some of the file descriptors; raise `ulimit -n`".into()
         }
         Errno::NOSYS => "the kernel lacks CONFIG_PERF_EVENTS".into(),
         Errno::NOENT | Errno::OPNOTSUPP | Errno::INVAL => {

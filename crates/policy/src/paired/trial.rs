@@ -11,13 +11,13 @@ use cotenant_base::Nanos;
 
 /// In multiples of the time that harm takes to show: the least wait for a trial, and the span D.
 const CONTROL: u64 = 2;
-const SPAN: u64 = 6;
+const SPAN: u64 = 7;
 /// What slows a service later than this after a trial began is not put down to it.
 const LONGEST_ONSET: Nanos = Nanos::from_millis(30);
 /// A culprit rests no longer than this before a trial is drawn, in case its phase has ended.
 const LONGEST_REST: Nanos = Nanos::from_millis(35);
 /// Taken off each trial's evidence, so that chance alone adds up to less than nothing.
-const DOUBT: f64 = 0.5;
+const DOUBT: f64 = 0.75;
 /// When more jobs than this wait, they are tried half at a time, which proves less of each.
 const FEW: usize = 4;
 /// How far the usual cost moves towards a slowdown that came while the suspects were paused.
