@@ -88,7 +88,7 @@ fn a_daemons_config_is_explained() {
         "name": "redis-server", "target": { "unit": "redis-server" }, "class": "lc",
         "guaranteed": 2, "max": 4.0, "min": 0.0, "threshold_us": 50.0,
         "real_time": true, "allow_stop": false, "sibling_threshold_us": 80.0,
-        "max_slowdown": 1.25, "trust_group": "shop", "node": null,
+        "max_slowdown": 1.25, "trust_group": "shop", "node": null, "reply_counter": null,
     });
     assert_eq!(report["tasks"][0], redis);
 }

@@ -74,8 +74,11 @@ fn a_user_needs_the_right_to_name_a_group_and_cannot_name_anothers() {
     assert_fails(rig.attempt(&attach), 1, "may not name a trust group");
     rig.switch_user(Some(NOBODY));
     rig.succeed(&format!("{attach} --allow-stop"));
-    rig.await_task("job", "is a stranger", |task| {
-        task.paused && task.cpus.is_empty()
-    });
+    // Each status follows a pass, in which a friend would be lent the home.
+    for _ in 0..5 {
+        let job = rig.await_task("job", "is there", |_| true);
+        assert!(job.cpus.is_empty() && job.grants == 0, "{job:?}");
+        assert!(!job.paused, "one CPU has no sibling to share");
+    }
     rig.succeed("detach job");
 }

@@ -6,6 +6,7 @@ use cotenant_base::Nanos;
 /// The least time from one routine test to the next: at first, and at most.
 const FIRST_REST: Nanos = Nanos::from_millis(500);
 const LONGEST_REST: Nanos = Nanos::from_millis(32_000);
+const AFTER_PROOF: Nanos = Nanos::from_millis(4000);
 /// A slowdown brings a test forward to this part of the rest.
 const URGENCY: u64 = 16;
 /// Tests go round these multiples of the usual times, in case a cache is slow to fill or to empty.
@@ -36,8 +37,9 @@ impl Calendar {
     /// For when there is a new task, or a test has found a culprit. It never puts a test off, or
     /// tasks that keep coming would prevent them all.
     pub fn start_afresh(&mut self) {
-        if std::mem::take(&mut self.misses) > 0
-            && let Some((last, _)) = self.last
+        self.misses = 0;
+        if let Some((last, rest)) = self.last
+            && rest >= FIRST_REST * 2
         {
             self.plan(last);
         }
@@ -47,6 +49,11 @@ impl Calendar {
     pub fn note_lead(&mut self, now: Nanos) {
         self.misses /= 2;
         self.plan(now);
+    }
+
+    /// For when a trial has gone against a culprit, and there is no other job for a test to find.
+    pub fn note_proof(&mut self, now: Nanos) {
+        self.last = Some((now, AFTER_PROOF));
     }
 
     pub fn note_test(&mut self, now: Nanos) {

@@ -151,6 +151,7 @@ impl PauseController {
             });
             self.weigh(allocator, FAILURE);
             let (service, cost) = (self.victim, level);
+            self.services[service].note_verdict(cost, false);
             if !pause.is_routine && self.test_for(allocator, Alarm { service, cost }) {
                 return;
             }

@@ -5,7 +5,7 @@ use cotenant_base::Nanos;
 /// It earns one part in this many of the time.
 const THRIFT: u64 = 64;
 /// How much of that can be saved up.
-const SAVINGS: Nanos = Nanos::from_millis(60);
+const SAVINGS: Nanos = Nanos::from_millis(160);
 const REWARD: Nanos = Nanos::from_millis(30);
 
 #[derive(Default)]

@@ -24,6 +24,11 @@ const APPRENTICESHIP: u32 = 16;
 const MEMORY: Nanos = Nanos::from_millis(1000);
 /// How many times as quickly it falls while jobs are held back, when there is less time to see it.
 const HELD_PACE: f64 = 8.0;
+/// After false alarms the margin grows to this many times their slowdown, but only up to this share
+/// of the harm that a job has been seen to do. Both fade over this time.
+const CLEARANCE: f64 = 1.5;
+const TELLING: f64 = 1.0 / 3.0;
+const FADING: Nanos = Nanos::from_millis(10_000);
 /// The share of the margin that a job which is run in bursts may use up on average.
 const AIM: f64 = 0.4;
 /// The most excess that has to be made up for, as the time that this takes at the usual cost.
@@ -59,6 +64,9 @@ pub(super) struct Speedometer {
     /// How far it has lately been above the aim, in nanoseconds at twice the usual cost.
     excess: f64,
     pub before: Option<Before>,
+    /// The highest recent slowdowns, less 1, that were not put down to a job, and that were.
+    din: f64,
+    harm: f64,
 }
 
 impl Speedometer {
@@ -78,6 +86,8 @@ impl Speedometer {
             usual: 0.0,
             excess: 0.0,
             before: None,
+            din: 0.0,
+            harm: 0.0,
         }
     }
 
@@ -142,6 +152,8 @@ impl Speedometer {
             self.usual = level;
         }
         let (slowdown, length) = (level / self.usual - 1.0, self.window.min(MEMORY).0 as f64);
+        let kept = 1.0 - length / FADING.0 as f64;
+        (self.din, self.harm) = (self.din * kept, self.harm * kept);
         let aim = self.tolerance * AIM;
         self.excess = (self.excess + (slowdown - aim) * length).clamp(0.0, ARREARS.0 as f64 * aim);
         // What a job that is held back still costs must not come to seem usual.
@@ -172,7 +184,22 @@ impl Speedometer {
     }
 
     pub fn margin(&self) -> f64 {
-        (self.spread * SAFETY / self.requests.sqrt()).max(self.tolerance)
+        let strangers = (self.din * CLEARANCE).min(self.harm * TELLING);
+        let noise = self.spread * SAFETY / self.requests.sqrt();
+        self.tolerance.max(noise).max(strangers)
+    }
+
+    /// Notes whether an alarm at this cost has turned out to be a job's doing.
+    pub fn note_verdict(&mut self, cost: f64, is_ours: bool) {
+        let slowdown = cost / self.crowding() / self.usual - 1.0;
+        let highest = if is_ours {
+            &mut self.harm
+        } else {
+            &mut self.din
+        };
+        if slowdown.is_finite() {
+            *highest = highest.max(slowdown);
+        }
     }
 
     /// What costs are divided by before they are judged.

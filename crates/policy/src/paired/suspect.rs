@@ -39,7 +39,7 @@ pub(super) struct Suspect {
     /// Whether it did harm even on one CPU, so that it can only be run in bursts.
     in_bursts: bool,
     /// Whether a trial has gone against it since it was last free for good.
-    is_confirmed: bool,
+    pub is_confirmed: bool,
     /// Whether its limit is what was last raised, or it is what was last paused.
     pub on_trial: bool,
     pub spared_until: Nanos,

@@ -69,6 +69,7 @@ impl PauseController {
             return self.try_next(allocator);
         };
         self.weigh(allocator, FAILURE);
+        self.services[alarm.service].note_verdict(alarm.cost, false);
         if !self.test_for(allocator, alarm) {
             self.services[alarm.service].accept(alarm.cost, CONCESSION);
             self.let_all_go(allocator);
@@ -94,7 +95,13 @@ impl PauseController {
                 self.try_next(allocator);
             }
             None if now - trial.since >= LONGEST_ONSET => {
+                let was_confirmed =
+                    (self.suspects.iter()).any(|job| job.on_trial && job.is_confirmed);
                 self.clear(allocator);
+                let meter = &mut self.services[self.victim];
+                if let Some(before) = meter.before.filter(|_| !was_confirmed) {
+                    meter.note_verdict(before.cost, false);
+                }
                 self.stage = Stage::Watching;
             }
             None => {}
@@ -216,6 +223,9 @@ impl PauseController {
             });
         }
         self.victim = alarm.service;
+        if trial.span.is_some() {
+            self.services[self.victim].note_verdict(alarm.cost, bits > 0.0);
+        }
         self.weigh(allocator, bits);
         if bits > 0.0
             && self
@@ -224,6 +234,10 @@ impl PauseController {
                 .any(|job| job.on_trial && !job.is_culprit)
         {
             self.calendar.note_lead(now);
+        }
+        let is_known = |job: &Suspect| job.is_culprit || !job.is_at_work(&allocator.ledger);
+        if bits > 0.0 && self.suspects.iter().all(is_known) {
+            self.calendar.note_proof(now);
         }
         let goes_on = |job: &Suspect| job.on_trial && (bits > 0.0 || job.purse.is_solvent(now));
         if !self.suspects.iter().any(goes_on) {

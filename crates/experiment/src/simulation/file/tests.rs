@@ -208,7 +208,12 @@ fn a_bad_line_says_what_to_write() {
         ("machine.cores = 0", "from 1 to 1024"),
         ("machine.frequency = 2.2", "2.2GHz"),
         ("machine = { nodes = 64, cores = 1024 }", "`cores` is 1024"),
-        ("fault = [{ start = '1s' }]", "either"),
+        ("fault = [{ start = '1s' }]", "one of"),
+        ("fault = [{ stranger = 2, samples = 'late' }]", "one of"),
+        (
+            "fault = [{ burst = '1s', samples = 'late' }]",
+            "only a `stranger`",
+        ),
     ] {
         refused(&format!("version = 1\n{line}\n{TASK}"), &[(2, phrase)]);
     }
