@@ -34,6 +34,8 @@ const PERSISTENT: u64 = 3;
 /// be only one CPU for them.
 const PATIENCE: Nanos = Nanos::from_millis(100);
 const REPRIEVE: Nanos = Nanos::from_millis(1);
+/// It takes longer than this to stop a task again anyway.
+const WORTH_SPARING: Nanos = Nanos::from_micros(50);
 
 #[derive(Default)]
 struct Node {
@@ -225,9 +227,22 @@ fn relax(ledger: &mut Ledger, task: TaskId, node: usize, old: Cap) -> Option<u32
         .select(&entry.allowed)
         .within(ledger.reach(task, node))
         .len();
-    let binds = cpus < within_reach.min(entry.spec.ceiling());
-    ledger.set_cap(task, node, binds.then(|| cap(ledger, cpus, Nanos::ZERO)));
-    binds.then_some(cpus)
+    let spared = match old.cpus {
+        0 => Some(owed(ledger, task, old)).filter(|time| *time >= WORTH_SPARING),
+        _ => Some(old.spared_until - ledger.now).filter(|time| *time > Nanos::ZERO),
+    };
+    // It is the cap that remembers for how long the task is spared.
+    let stays = spared.is_some() || cpus < within_reach.min(entry.spec.ceiling());
+    let cpus = cpus.min(within_reach.min(entry.spec.ceiling()).max(1));
+    let new = cap(ledger, cpus, spared.unwrap_or_default());
+    ledger.set_cap(task, node, stays.then_some(new));
+    stays.then_some(cpus)
+}
+
+/// For how long a task that has been under a cap of zero has to run, to get its minimum.
+fn owed(ledger: &Ledger, task: TaskId, zero: Cap) -> Nanos {
+    let least = f64::from(ledger.task(task).spec.least());
+    Nanos(((ledger.now - zero.since).0 as f64 * least / (1.0 - least)) as u64)
 }
 
 /// Lets a task that has long had no CPU have one. Returns whether there was any.
@@ -235,9 +250,8 @@ fn reprieve(ledger: &mut Ledger, node: usize) -> bool {
     let starving = most_limited(ledger, node)
         .filter(|(_, old)| old.cpus == 0 && ledger.now - old.since >= PATIENCE);
     if let Some((job, old)) = starving {
-        let least = f64::from(ledger.task(job).spec.least());
-        let owed = Nanos((PATIENCE.0 as f64 * least / (1.0 - least)) as u64);
-        ledger.set_cap(job, node, Some(cap(ledger, 1, owed.max(REPRIEVE))));
+        let spared = owed(ledger, job, old).max(REPRIEVE);
+        ledger.set_cap(job, node, Some(cap(ledger, 1, spared)));
         ledger.record(Decision::Reprieved {
             job,
             node: ledger.nodes[node].0,
