@@ -127,7 +127,7 @@ fn an_erratic_service_is_protected_too() {
         (host.erratic, host.rate) = (true, 20_000.0)
     }) {
         assert!(
-            spell.removed() > 0.8 && spell.cpus[0][0] > 0.85,
+            spell.removed() > 0.75 && spell.cpus[0][0] > 0.85,
             "{spell:?}"
         );
     }

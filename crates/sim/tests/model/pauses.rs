@@ -3,7 +3,7 @@
 use crate::rig::*;
 use cotenant_base::{Nanos, Slowdown};
 use cotenant_policy::PolicyName::Caladan;
-use cotenant_sim::{Fault, Outcome, Scenario, Task, Trouble};
+use cotenant_sim::{Fault, Length, Machine, Outcome, Scenario, Task, Trouble};
 
 /// memcached on a small machine with no counters, beside jobs that start a little later.
 fn beside(jobs: &[(&str, u32)]) -> Scenario {
@@ -63,6 +63,24 @@ fn a_cache_that_is_slow_to_refill_is_waited_for() {
     let outcome = cotenant_sim::run(&scenario).unwrap();
     let last = outcome.tasks[1].series.iter().rev().take(20);
     assert!(last.map(|window| window.cpus).sum::<f64>() < 20.0 * 0.2);
+}
+
+/// The bundled scenario `gc`, with one collection early on and a quarter of the requests.
+#[test]
+fn a_collection_costs_neither_the_tail_nor_much_batch_work() {
+    let run = |counters| {
+        let mut collector = job("swaptions-gc", None);
+        collector.workload.phases[0].length = Length::Work(ms(20_000));
+        let tasks = vec![service("memcached", 2, 2e5), collector];
+        let mut scenario = scenario(Caladan, Machine::default(), tasks, ms(2500));
+        scenario.machine.counters = counters;
+        cotenant_sim::run(&scenario).unwrap()
+    };
+    let [with, without] = [true, false].map(run);
+    let tail = |outcome: &Outcome| outcome.tasks[0].latency.p999_us.unwrap();
+    assert!(tail(&without) < 1.2 * tail(&with));
+    let kept = without.batch_work() / with.batch_work();
+    assert!((0.8..1.0).contains(&kept), "{kept}");
 }
 
 #[test]
