@@ -126,6 +126,7 @@ impl Allocator {
             all_open: allowed == ledger.all,
             obstacles: 0,
             hunger: Default::default(),
+            spared_until: Nanos::ZERO,
             limit: None,
             restraint: None,
             memory,

@@ -197,11 +197,10 @@ fn drawing(ledger: &Ledger, cpu: CpuId) -> (TaskId, usize) {
     (task, ledger.task(task).memory.unwrap_or(local))
 }
 
-fn cap(ledger: &Ledger, cpus: u32, spared_for: Nanos) -> Cap {
+fn cap(ledger: &Ledger, cpus: u32) -> Cap {
     Cap {
         cpus,
         since: ledger.now,
-        spared_until: ledger.now + spared_for,
     }
 }
 
@@ -210,7 +209,7 @@ fn cap(ledger: &Ledger, cpus: u32, spared_for: Nanos) -> Cap {
 fn tighten(ledger: &mut Ledger, task: TaskId, node: usize) -> u32 {
     let running = ledger.drawing_with(task, node).within(&ledger.batch).len();
     let cpus = running.saturating_sub(1);
-    ledger.set_cap(task, node, Some(cap(ledger, cpus, Nanos::ZERO)));
+    ledger.set_cap(task, node, Some(cap(ledger, cpus)));
     cpus
 }
 
@@ -227,22 +226,19 @@ fn relax(ledger: &mut Ledger, task: TaskId, node: usize, old: Cap) -> Option<u32
         .select(&entry.allowed)
         .within(ledger.reach(task, node))
         .len();
-    let spared = match old.cpus {
-        0 => Some(owed(ledger, task, old)).filter(|time| *time >= WORTH_SPARING),
-        _ => Some(old.spared_until - ledger.now).filter(|time| *time > Nanos::ZERO),
-    };
-    // It is the cap that remembers for how long the task is spared.
-    let stays = spared.is_some() || cpus < within_reach.min(entry.spec.ceiling());
-    let cpus = cpus.min(within_reach.min(entry.spec.ceiling()).max(1));
-    let new = cap(ledger, cpus, spared.unwrap_or_default());
-    ledger.set_cap(task, node, stays.then_some(new));
-    stays.then_some(cpus)
+    let binds = cpus < within_reach.min(entry.spec.ceiling());
+    spare(ledger, task, old, Nanos::ZERO);
+    ledger.set_cap(task, node, binds.then(|| cap(ledger, cpus)));
+    binds.then_some(cpus)
 }
 
-/// For how long a task that has been under a cap of zero has to run, to get its minimum.
-fn owed(ledger: &Ledger, task: TaskId, zero: Cap) -> Nanos {
-    let least = f64::from(ledger.task(task).spec.least());
-    Nanos(((ledger.now - zero.since).0 as f64 * least / (1.0 - least)) as u64)
+/// If a task's cap was zero, keeps it from the next until it has had its minimum, or `at_least`.
+fn spare(ledger: &mut Ledger, task: TaskId, old: Cap, at_least: Nanos) {
+    let (least, now) = (f64::from(ledger.task(task).spec.least()), ledger.now);
+    let owed = Nanos(((now - old.since).0 as f64 * least / (1.0 - least)) as u64).max(at_least);
+    if old.cpus == 0 && owed >= WORTH_SPARING {
+        ledger.task_mut(task).spared_until = now + owed;
+    }
 }
 
 /// Lets a task that has long had no CPU have one. Returns whether there was any.
@@ -250,8 +246,8 @@ fn reprieve(ledger: &mut Ledger, node: usize) -> bool {
     let starving = most_limited(ledger, node)
         .filter(|(_, old)| old.cpus == 0 && ledger.now - old.since >= PATIENCE);
     if let Some((job, old)) = starving {
-        let spared = owed(ledger, job, old).max(REPRIEVE);
-        ledger.set_cap(job, node, Some(cap(ledger, 1, spared)));
+        spare(ledger, job, old, REPRIEVE);
+        ledger.set_cap(job, node, Some(cap(ledger, 1)));
         ledger.record(Decision::Reprieved {
             job,
             node: ledger.nodes[node].0,

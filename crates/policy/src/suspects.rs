@@ -92,8 +92,7 @@ impl Suspects {
             all_known &= tally.rate().is_some();
             known += tally.rate().unwrap_or(0.0);
         }
-        let spared =
-            |task| ledger.task(task).caps[node].is_some_and(|c| c.spared_until > ledger.now);
+        let spared = |task| ledger.task(task).spared_until > ledger.now;
         let tasks = self.tasks.iter().filter(|task| complete && !spared(**task));
         let rates = tasks.filter_map(|task| Some((*task, self.tallies[task.index()].rate()?)));
         let most = rates.clone().fold(0.0, |most, (_, rate)| rate.max(most));

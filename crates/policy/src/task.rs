@@ -10,8 +10,6 @@ pub(crate) struct Cap {
     pub cpus: u32,
     /// When it was last set.
     pub since: Nanos,
-    /// Until then it is not lowered.
-    pub spared_until: Nanos,
 }
 
 /// What every tick reads comes first.
@@ -58,6 +56,8 @@ pub(crate) struct Task {
     /// For each node: its cap, and while it has one, how many spares count against that.
     pub caps: Box<[Option<Cap>]>,
     pub held: Box<[u32]>,
+    /// Until then no cap of its is lowered.
+    pub spared_until: Nanos,
     pub unmitigated: [Nanos; Obstacle::ALL.len()],
     pub homes: CpuSet,
     pub spare_cpus: CpuSet,
