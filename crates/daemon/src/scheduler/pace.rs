@@ -46,7 +46,11 @@ impl Scheduler {
             let active = now - crew.last_active < AFTERGLOW;
             match crew.classes {
                 _ if crew.has_stragglers() => BRISK,
-                Some(_) if active && several_cpus => BRISK,
+                Some(_)
+                    if active && several_cpus && !is_content(task, &self.allocator, self.bans) =>
+                {
+                    BRISK
+                }
                 None if active && crew.spares() < crew.ceiling as usize => STEADY,
                 _ if self.allocator.denied(task) || crew.throttle.is_some() => STEADY,
                 _ => IDLE,
@@ -62,6 +66,17 @@ impl Scheduler {
             .chain(self.policy.period(now))
             .min()
     }
+}
+
+/// Whether a service has one home, can have no other CPU, and is in nobody's way there.
+fn is_content(task: TaskId, allocator: &Allocator, bans: Bans) -> bool {
+    let spec = allocator.spec(task);
+    let is_unlent = |cpu| allocator.seat(cpu).borrower.is_none();
+    (spec.guaranteed, spec.ceiling()) == (1, 1)
+        && bans.for_task(spec) == Bans::Never
+        && !allocator.closes_cpus()
+        && !allocator.batch_denied()
+        && allocator.homes(task).iter().all(is_unlent)
 }
 
 impl Herd {

@@ -33,9 +33,10 @@ use trial::{Plan, Trial};
 /// The services' speed is read no more often than this, and more rarely where there are very many.
 const READING: Nanos = Nanos::from_micros(50);
 const READING_EACH: Nanos = Nanos::from_micros(2);
-/// How often a step is wanted: while a job is held back, while a culprit runs free, and otherwise.
+/// How often a step is wanted: while a job is held back or a service may be slowing, while a culprit
+/// runs free, and otherwise.
 const HOLDING: Nanos = Nanos::from_millis(1);
-const WARY: Nanos = Nanos::from_millis(2);
+const WARY: Nanos = Nanos::from_millis(4);
 const CALM: Nanos = Nanos::from_millis(10);
 /// A job may hold a lock that a service needs, so no pause is longer than this.
 const LONGEST_PAUSE: Nanos = Nanos::from_millis(100);
@@ -97,8 +98,10 @@ impl PauseController {
     /// How soon it wants its next step, if it has any use for one.
     pub fn period(&self, now: Nanos) -> Option<Nanos> {
         let is_lively = || self.services.iter().any(|meter| meter.is_lively(now));
+        let is_slowing = || self.services.iter().any(Speedometer::is_slowing);
         match self.stage {
             Stage::Watching if self.suspects.is_empty() || !is_lively() => None,
+            Stage::Watching if self.is_wary && is_slowing() => Some(HOLDING),
             Stage::Watching if self.is_wary => Some(WARY),
             Stage::Watching => Some(CALM),
             _ => Some(HOLDING),

@@ -178,6 +178,11 @@ impl Speedometer {
         (is_known && self.is_beyond(cost / self.crowding(), 1.0)).then_some(cost)
     }
 
+    /// Whether the last window could be the start of an alarm.
+    pub fn is_slowing(&self) -> bool {
+        self.fresh > 0 && self.is_beyond(self.costs[0] / self.crowding(), 1.0)
+    }
+
     /// Whether a cost is above the usual one by more than this share of the margin.
     pub fn is_beyond(&self, cost: f64, share: f64) -> bool {
         cost > self.usual * (1.0 + self.margin() * share)

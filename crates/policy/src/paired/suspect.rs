@@ -14,6 +14,10 @@ pub(super) const STRONG: f64 = 4.0;
 pub(super) const FAILURE: f64 = -3.0;
 /// For a job that did no harm when it was freed, where that may be because its phase has ended.
 const DOUBTFUL: f64 = -1.5;
+/// A culprit rests no longer than this before a trial is drawn, in case its phase has ended.
+const LONGEST_REST: Nanos = Nanos::from_millis(40);
+/// How long before the usual end of a hold that is expected.
+const ENDING: Nanos = Nanos::from_millis(60);
 /// Until they are learnt.
 pub(super) const USUAL_REFILL: Nanos = Nanos::from_millis(10);
 pub(super) const USUAL_ONSET: Nanos = Nanos::from_millis(4);
@@ -36,6 +40,8 @@ pub(super) struct Suspect {
     /// How many CPUs it had when it was last free, and when that ended.
     width: u32,
     held_since: Nanos,
+    /// For how long it usually has to be held, which is about how long its phase lasts.
+    usual_hold: Nanos,
     /// Whether it did harm even on one CPU, so that it can only be run in bursts.
     in_bursts: bool,
     /// Whether a trial has gone against it since it was last free for good.
@@ -63,6 +69,7 @@ impl Suspect {
             allowance: None,
             width: 0,
             held_since: Nanos::ZERO,
+            usual_hold: Nanos::ZERO,
             in_bursts: false,
             is_confirmed: false,
             on_trial: false,
@@ -115,9 +122,13 @@ impl Suspect {
     }
 
     /// Whether it is a culprit that should stay as it is for a while: on the CPUs that it came back
-    /// on, or between two bursts while the service is `in_arrears`.
-    pub fn is_resting(&self, in_arrears: bool) -> bool {
+    /// on, or between two bursts while the service is `in_arrears`. It does not while its phase is
+    /// likely to end.
+    pub fn is_resting(&self, in_arrears: bool, now: Nanos) -> bool {
+        let likely_end = self.usual_hold - ENDING..self.usual_hold + Nanos(ENDING.0 / 2);
+        let may_end = self.usual_hold > ENDING * 2 && likely_end.contains(&(now - self.held_since));
         match self.is_paused() {
+            _ if may_end || now - self.since >= LONGEST_REST => false,
             true => self.is_culprit && self.in_bursts && in_arrears,
             false => self.limit == self.allowance,
         }
@@ -147,6 +158,10 @@ impl Suspect {
             allocator
                 .ledger
                 .record(Decision::Released { job, held_for });
+            if self.is_confirmed {
+                self.usual_hold = self.usual_hold.max(held_for);
+                learn(&mut self.usual_hold, held_for);
+            }
         }
         match (self.is_culprit, self.is_confirmed) {
             (true, true) => {}

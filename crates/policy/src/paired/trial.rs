@@ -14,8 +14,6 @@ const CONTROL: u64 = 2;
 const SPAN: u64 = 7;
 /// What slows a service later than this after a trial began is not put down to it.
 const LONGEST_ONSET: Nanos = Nanos::from_millis(30);
-/// A culprit rests no longer than this before a trial is drawn, in case its phase has ended.
-const LONGEST_REST: Nanos = Nanos::from_millis(35);
 /// Taken off each trial's evidence, so that chance alone adds up to less than nothing.
 const DOUBT: f64 = 0.75;
 /// When more jobs than this wait, they are tried half at a time, which proves less of each.
@@ -115,10 +113,7 @@ impl PauseController {
             return;
         }
         let in_arrears = self.services[self.victim].is_in_arrears();
-        let is_due = |job: &Suspect| {
-            let rests = job.is_resting(in_arrears);
-            job.limit.is_some() && !(rests && now - job.since < LONGEST_REST)
-        };
+        let is_due = |job: &Suspect| job.limit.is_some() && !job.is_resting(in_arrears, now);
         let due = self.suspects.iter().filter(|job| is_due(job)).count();
         if due == 0 {
             if self.suspects.iter().all(|job| job.limit.is_none()) {
