@@ -32,7 +32,7 @@ pub struct Provisioning {
     /// How much slower batch jobs may make an LC task before they are paused [default: 1.25]
     #[arg(long, value_name = "RATIO|off")]
     max_slowdown: Option<Slowdown>,
-    /// What counts an unmodified service's replies: file:PATH or function:SYMBOL[@LIBRARY] [default: its sends]
+    /// What counts an unmodified service's replies: file:PATH, function:SYMBOL or function:SYMBOL@LIBRARY [default: its sends]
     #[arg(long, value_name = "COUNTER")]
     pub reply_counter: Option<ReplyCounter>,
     /// Share a core only with tasks of this group
