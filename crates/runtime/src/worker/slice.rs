@@ -2,7 +2,10 @@
 //!
 //! A thread that has overrun a slice is *long* until it pauses by itself, and all others are *fresh*.
 //! For a few slices after a long thread's turn, fresh ones go first, and then the queue's order holds
-//! again. While only long threads wait, a turn doubles with each slice that the least long of them has
+//! again. Any turn that overruns renews that precedence, so it also ends once long threads have been
+//! passed over for a few milliseconds: one of them may hold the lock that the fresh ones block on.
+//!
+//! While only long threads wait, a turn doubles with each slice that the least long of them has
 //! overrun: switching often among threads that all compute for long would help none.
 //!
 //! In a VM, setting a timer costs several microseconds and its firing a few times that. So one timer
@@ -43,6 +46,8 @@ pub(super) struct Slicer {
     /// Long turns since the last fresh one.
     streak: Cell<u32>,
     fresh_first_until: Cell<Nanos>,
+    /// When long threads were first put last, since one of them had a turn.
+    passed_over_since: Cell<Nanos>,
     retry: Cell<Nanos>,
 }
 
@@ -56,6 +61,7 @@ impl Slicer {
             pace: Pace::new(slice),
             streak: Cell::new(0),
             fresh_first_until: Cell::new(Nanos::ZERO),
+            passed_over_since: Cell::new(Nanos::NEVER),
             retry: Cell::new(RETRIES[0]),
         })
     }
@@ -142,6 +148,7 @@ impl Worker {
         let (slicer, slice) = (&self.slicer, self.shared.time_slice);
         let streak = slicer.streak.replace(slicer.streak.get().saturating_add(1));
         slicer.fresh_first_until.set(now + slice * (1 + PRECEDENCE));
+        slicer.passed_over_since.set(Nanos::NEVER);
         // Pairs with the fence in `Idle::claim`: a submitter sees this, or we see its thread.
         self.peer
             .has_long_turn
@@ -204,7 +211,7 @@ impl Worker {
         let fresh = self.pop_fresh();
         if fresh.is_none() && now < self.slicer.fresh_first_until.get() && self.has_fresh_threads()
         {
-            self.put_long_threads_last();
+            self.pass_over_long_threads(now);
         }
         fresh.or_else(|| Some(self.queue().pop()?.0))
     }
@@ -220,7 +227,12 @@ impl Worker {
     }
 
     #[cold]
-    fn put_long_threads_last(&self) {
+    fn pass_over_long_threads(&self, now: Nanos) {
+        let since = self.slicer.passed_over_since.get().min(now);
+        self.slicer.passed_over_since.set(since);
+        if now - since >= PATIENCE.max(self.shared.time_slice * PRECEDENCE) {
+            return;
+        }
         let (queue, mut long) = (self.queue(), ThreadList::new());
         for (thread, since) in std::iter::from_fn(|| queue.pop()).take(queue.0.len()) {
             if !is_fresh(thread) {

@@ -167,3 +167,35 @@ fn a_slice_that_is_too_short_is_refused() {
     let builder = Builder::new().standalone().time_slice(Some(Duration::ZERO));
     assert!(matches!(builder.start(), Err(Error::Settings(why)) if why.contains("20µs")));
 }
+
+/// So does one that blocks on a lock which the long thread holds, while no carrier can be made.
+#[test]
+fn a_fresh_thread_that_overruns_every_turn_does_not_starve_a_long_one() {
+    const SLICE: Duration = Duration::from_millis(2);
+    const MOST_TURNS: u32 = 50;
+    static TURNS: AtomicU32 = AtomicU32::new(0);
+    static IS_BACK: AtomicBool = AtomicBool::new(false);
+    let overrun = || {
+        // With the interrupt blocked it is never preempted, and so stays fresh.
+        // SAFETY: the set is initialised before it is read, and the worker is this test's alone.
+        unsafe {
+            let mut all = std::mem::MaybeUninit::uninit();
+            libc::sigfillset(all.as_mut_ptr());
+            libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
+        }
+        while !IS_BACK.load(Relaxed) && TURNS.fetch_add(1, Relaxed) < MOST_TURNS {
+            let end = cpu_time() + SLICE;
+            while cpu_time() <= end {}
+            yield_now();
+        }
+    };
+    let builder = Builder::new().standalone().workers(1);
+    let turns = run_on(builder.time_slice(Some(SLICE)), move || {
+        let fresh = spawn(overrun).unwrap();
+        while TURNS.load(Relaxed) == 0 {}
+        IS_BACK.store(true, Relaxed);
+        fresh.join().unwrap();
+        TURNS.load(Relaxed)
+    });
+    assert!(turns < MOST_TURNS, "it waited for {turns} turns");
+}
