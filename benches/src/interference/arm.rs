@@ -40,6 +40,7 @@ pub struct Setup {
     pub turn: Duration,
     pub warmup: Duration,
     pub unmodified: bool,
+    pub control: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -62,10 +63,11 @@ impl Arm {
         }
     }
 
-    fn daemon_flags(self) -> Option<&'static [&'static str]> {
+    fn daemon_flags(self, setup: &Setup) -> Option<&'static [&'static str]> {
         match self {
             Self::Alone | Self::Pinned => None,
             Self::Placebo => Some(&["--observe"]),
+            Self::Cotenant if setup.control => Some(&["--interference=off"]),
             Self::Cotenant => Some(&[]),
         }
     }
@@ -93,7 +95,7 @@ impl Processes {
     pub fn start(setup: &Setup, arm: Arm, file: &Path, job: &[OsString]) -> anyhow::Result<Self> {
         let both = CpuSet::from_iter([setup.service_cpu, setup.job_cpu]);
         let start_daemon = |flags| Daemon::start(&setup.cotenant, both, flags);
-        let daemon = arm.daemon_flags().map(start_daemon).transpose()?;
+        let daemon = arm.daemon_flags(setup).map(start_daemon).transpose()?;
         let workload = |provisioning: &str, standalone: bool| {
             let mut command = match &daemon {
                 Some(daemon) => {

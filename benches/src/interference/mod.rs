@@ -42,6 +42,10 @@ pub struct Args {
     /// Run the batch job as an unmodified program
     #[arg(long)]
     unmodified: bool,
+    /// Check the benchmark itself: turn Cotenant's interference control off, so that it should
+    /// remove nothing
+    #[arg(long)]
+    control: bool,
 }
 
 fn phase(text: &str) -> anyhow::Result<Duration> {
@@ -72,6 +76,7 @@ pub fn run(bench: &Bench, args: &Args) -> anyhow::Result<Report> {
         turn: cycle * (cycles as u32).max(1),
         warmup: args.warmup,
         unmodified: args.unmodified,
+        control: args.control,
     };
     let mut report = Report::new(&setup);
     for &part in &args.only {

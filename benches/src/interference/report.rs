@@ -23,6 +23,7 @@ pub struct Report {
     rate: f64,
     touches: usize,
     unmodified: bool,
+    control: bool,
     phase_us: f64,
     turn_us: f64,
     lead_in_us: f64,
@@ -54,6 +55,7 @@ impl Report {
             rate: setup.rate,
             touches: setup.touches,
             unmodified: setup.unmodified,
+            control: setup.control,
             phase_us: micros(setup.phase),
             turn_us: micros(setup.turn),
             lead_in_us: micros(LEAD_IN),
@@ -270,6 +272,9 @@ impl fmt::Display for Report {
             self.lead_in_us / 1e3,
             self.warmup_us / 1e6,
         )?;
+        if self.control {
+            writeln!(f, "This is a control: Cotenant's interference control is off.")?;
+        }
         self.parts.iter().try_for_each(|part| write!(f, "{part}"))
     }
 }
