@@ -273,7 +273,10 @@ impl fmt::Display for Report {
             self.warmup_us / 1e6,
         )?;
         if self.control {
-            writeln!(f, "This is a control: Cotenant's interference control is off.")?;
+            writeln!(
+                f,
+                "This is a control: Cotenant's interference control is off."
+            )?;
         }
         self.parts.iter().try_for_each(|part| write!(f, "{part}"))
     }

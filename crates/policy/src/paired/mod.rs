@@ -120,8 +120,14 @@ impl PauseController {
     fn advance(&mut self, allocator: &mut Allocator, signals: &dyn Signals, now: Nanos) {
         allocator.ledger.now = now;
         let elapsed = now - std::mem::replace(&mut self.stepped, now);
-        for job in (self.suspects.iter_mut()).filter(|job| job.is_paused() && !job.is_culprit) {
-            job.purse.spend(elapsed.min(LONGEST_PAUSE), now);
+        let is_lively = self.services.iter().any(|meter| meter.is_lively(now));
+        for job in &mut self.suspects {
+            if is_lively && job.is_at_work(&allocator.ledger) {
+                job.purse.earn(elapsed);
+            }
+            if job.is_paused() && !job.is_culprit {
+                job.purse.spend(elapsed.min(LONGEST_PAUSE));
+            }
         }
         let alarm = self.read(&allocator.ledger, signals);
         match self.stage {

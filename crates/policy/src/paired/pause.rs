@@ -65,8 +65,8 @@ impl PauseController {
         let ready = || (0..self.services.len()).filter(|i| self.services[*i].is_ready(now));
         // One job could hide another, so all are paused or none. A routine test leaves some savings.
         let can_pay = |job: &Suspect| match alarm {
-            Some(_) => job.purse.is_solvent(now),
-            None => job.purse.is_half_full(now),
+            Some(_) => job.purse.is_solvent(),
+            None => job.purse.is_half_full(),
         };
         if !self.calendar.is_due(alarm.is_some(), now)
             || !self.suspects.iter().any(runs)

@@ -17,18 +17,21 @@ const TOO_SLOW: Nanos = Nanos::from_millis(10);
 /// normal noise is about a standard deviation. A median is not misled by stalls or changes of phase.
 const SAFETY: f64 = 3.0;
 /// A window is closed early if it is beyond this many times the margin that its noise calls for.
-const GLARING: f64 = 2.0;
+const GLARING: f64 = 1.25;
 /// How many windows it takes to know that step.
 const APPRENTICESHIP: u32 = 16;
 /// How quickly the usual cost follows the present one.
 const MEMORY: Nanos = Nanos::from_millis(1000);
-/// How many times as quickly it falls while jobs are held back, when there is less time to see it.
-const HELD_PACE: f64 = 8.0;
-/// After false alarms the margin grows to this many times their slowdown, but only up to this share
-/// of the harm that a job has been seen to do. Both fade over this time.
-const CLEARANCE: f64 = 1.5;
-const TELLING: f64 = 1.0 / 3.0;
+/// How many times as quickly it falls while jobs are held back, when there is less time to see it,
+/// and while a job's harm is known, which a usual cost that is too high would hide.
+const FALLING_PACE: f64 = 8.0;
+/// After false alarms the margin grows to this many times their slowdown, which fades over this time.
+const CLEARANCE: f64 = 2.0;
 const FADING: Nanos = Nanos::from_millis(10_000);
+/// Neither those nor noise widen it beyond this share of the harm that a job has been seen to do.
+const TELLING: f64 = 2.0 / 3.0;
+/// For how long that harm is remembered.
+const GRUDGE: Nanos = Nanos::from_millis(300_000);
 /// The share of the margin that a job which is run in bursts may use up on average.
 const AIM: f64 = 0.4;
 /// The most excess that has to be made up for, as the time that this takes at the usual cost.
@@ -45,8 +48,9 @@ pub(super) struct Speedometer {
     pub task: TaskId,
     /// The slowdown that it puts up with, less 1.
     tolerance: f64,
-    /// The open window's start.
+    /// The open window's start, and the last reading.
     mark: Option<(Served, Nanos)>,
+    latest: Option<(Served, Nanos)>,
     /// The last windows' costs, the latest first, and how many are since the last restart.
     costs: [f64; 3],
     fresh: usize,
@@ -64,9 +68,12 @@ pub(super) struct Speedometer {
     /// How far it has lately been above the aim, in nanoseconds at twice the usual cost.
     excess: f64,
     pub before: Option<Before>,
-    /// The highest recent slowdowns, less 1, that were not put down to a job, and that were.
+    /// The highest recent cost that was not put down to a job.
     din: f64,
+    /// The mean of those that were, and when it is forgotten. These are costs and not slowdowns: where
+    /// strangers move the usual cost, that with an emptied cache stays much the same.
     harm: f64,
+    harm_until: Nanos,
 }
 
 impl Speedometer {
@@ -75,6 +82,7 @@ impl Speedometer {
             task,
             tolerance: max_slowdown - 1.0,
             mark: None,
+            latest: None,
             costs: [0.0; 3],
             fresh: 0,
             crowding: [1.0; 3],
@@ -88,17 +96,20 @@ impl Speedometer {
             before: None,
             din: 0.0,
             harm: 0.0,
+            harm_until: Nanos::ZERO,
         }
     }
 
-    /// Drops what was measured before the batch jobs' CPUs changed.
+    /// Drops what was measured before the batch jobs' CPUs changed. That goes for the open window too,
+    /// whose first part would hide a slowdown.
     pub fn restart(&mut self) {
-        self.fresh = 0;
+        (self.fresh, self.mark) = (0, self.latest);
     }
 
     /// Takes a reading, and returns whether it has closed a window.
     #[inline]
     pub fn read(&mut self, served: Served, now: Nanos) -> bool {
+        self.latest = Some((served, now));
         let (before, opened) = *self.mark.get_or_insert((served, now));
         let (requests, time) = (
             served.requests.wrapping_sub(before.requests),
@@ -152,13 +163,16 @@ impl Speedometer {
             self.usual = level;
         }
         let (slowdown, length) = (level / self.usual - 1.0, self.window.min(MEMORY).0 as f64);
-        let kept = 1.0 - length / FADING.0 as f64;
-        (self.din, self.harm) = (self.din * kept, self.harm * kept);
+        self.din *= 1.0 - length / FADING.0 as f64;
+        if self.closed >= self.harm_until {
+            self.harm = 0.0;
+        }
         let aim = self.tolerance * AIM;
         self.excess = (self.excess + (slowdown - aim) * length).clamp(0.0, ARREARS.0 as f64 * aim);
         // What a job that is held back still costs must not come to seem usual.
         let pace = match (slowdown / self.margin(), free) {
-            (..-0.5, false) => HELD_PACE,
+            (..-0.5, false) => FALLING_PACE,
+            (..-0.5, true) if self.harm > level * (1.0 + self.tolerance) => FALLING_PACE,
             (..0.25, _) | (..0.5, true) => 1.0,
             _ => 0.0,
         };
@@ -189,22 +203,27 @@ impl Speedometer {
     }
 
     pub fn margin(&self) -> f64 {
-        let strangers = (self.din * CLEARANCE).min(self.harm * TELLING);
         let noise = self.spread * SAFETY / self.requests.sqrt();
-        self.tolerance.max(noise).max(strangers)
+        let [din, harm] = [self.din, self.harm].map(|cost| cost / self.usual - 1.0);
+        self.tolerance.max(match harm > self.tolerance {
+            true => (din * CLEARANCE).max(noise).min(harm * TELLING),
+            false => noise,
+        })
     }
 
     /// Notes whether an alarm at this cost has turned out to be a job's doing.
     pub fn note_verdict(&mut self, cost: f64, is_ours: bool) {
-        let slowdown = cost / self.crowding() / self.usual - 1.0;
-        let highest = if is_ours {
-            &mut self.harm
-        } else {
-            &mut self.din
-        };
-        if slowdown.is_finite() {
-            *highest = highest.max(slowdown);
+        if !is_ours {
+            self.din = self.din.max(cost / self.crowding());
+            return;
         }
+        // An alarm's cost is the lowest of three, and one stall must not count for much either.
+        let cost = self.level().unwrap_or(cost) / self.crowding();
+        self.harm = match self.harm > self.usual {
+            true => self.harm + (cost.min(self.harm * 1.5) - self.harm) / 4.0,
+            false => cost,
+        };
+        self.harm_until = self.closed + GRUDGE;
     }
 
     /// What costs are divided by before they are judged.

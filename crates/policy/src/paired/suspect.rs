@@ -16,8 +16,10 @@ pub(super) const FAILURE: f64 = -3.0;
 const DOUBTFUL: f64 = -1.5;
 /// A culprit rests no longer than this before a trial is drawn, in case its phase has ended.
 const LONGEST_REST: Nanos = Nanos::from_millis(40);
-/// How long before the usual end of a hold that is expected.
-const ENDING: Nanos = Nanos::from_millis(60);
+/// How close to the usual end of a hold that is expected.
+const ENDING: Nanos = Nanos::from_millis(30);
+/// Shorter phases than this are not foretold, as they would be all ending.
+const SHORTEST_PHASE: Nanos = Nanos::from_millis(120);
 /// Until they are learnt.
 pub(super) const USUAL_REFILL: Nanos = Nanos::from_millis(10);
 pub(super) const USUAL_ONSET: Nanos = Nanos::from_millis(4);
@@ -40,7 +42,8 @@ pub(super) struct Suspect {
     /// How many CPUs it had when it was last free, and when that ended.
     width: u32,
     held_since: Nanos,
-    /// For how long it usually has to be held, which is about how long its phase lasts.
+    /// For how long it last had to be held, and the median, which is about how long its phase lasts.
+    holds: [Nanos; 5],
     usual_hold: Nanos,
     /// Whether it did harm even on one CPU, so that it can only be run in bursts.
     in_bursts: bool,
@@ -69,6 +72,7 @@ impl Suspect {
             allowance: None,
             width: 0,
             held_since: Nanos::ZERO,
+            holds: [Nanos::ZERO; 5],
             usual_hold: Nanos::ZERO,
             in_bursts: false,
             is_confirmed: false,
@@ -122,16 +126,21 @@ impl Suspect {
     }
 
     /// Whether it is a culprit that should stay as it is for a while: on the CPUs that it came back
-    /// on, or between two bursts while the service is `in_arrears`. It does not while its phase is
-    /// likely to end.
+    /// on, or between two bursts while the service is `in_arrears`.
     pub fn is_resting(&self, in_arrears: bool, now: Nanos) -> bool {
-        let likely_end = self.usual_hold - ENDING..self.usual_hold + Nanos(ENDING.0 / 2);
-        let may_end = self.usual_hold > ENDING * 2 && likely_end.contains(&(now - self.held_since));
         match self.is_paused() {
-            _ if may_end || now - self.since >= LONGEST_REST => false,
+            _ if self.is_ending(now) || now - self.since >= LONGEST_REST => false,
             true => self.is_culprit && self.in_bursts && in_arrears,
             false => self.limit == self.allowance,
         }
+    }
+
+    /// Whether it is a culprit whose phase is likely to end about now.
+    pub fn is_ending(&self, now: Nanos) -> bool {
+        let likely_end = self.usual_hold - ENDING..self.usual_hold + ENDING;
+        self.is_culprit
+            && self.usual_hold >= SHORTEST_PHASE
+            && likely_end.contains(&(now - self.held_since))
     }
 
     /// Ends its pause, or doubles its limit.
@@ -159,15 +168,15 @@ impl Suspect {
                 .ledger
                 .record(Decision::Released { job, held_for });
             if self.is_confirmed {
-                self.usual_hold = self.usual_hold.max(held_for);
-                learn(&mut self.usual_hold, held_for);
+                self.holds.rotate_right(1);
+                self.holds[0] = held_for;
+                let mut sorted = self.holds;
+                self.usual_hold = *sorted.select_nth_unstable(self.holds.len() / 2).1;
             }
         }
-        match (self.is_culprit, self.is_confirmed) {
-            (true, true) => {}
-            (true, false) | (false, true) => drop(self.weigh(allocator, DOUBTFUL)),
-            (false, false) => drop(self.weigh(allocator, FAILURE)),
-        }
+        // Even after a confirmed hold, or a stranger with the right rhythm could keep a job convicted.
+        let may_have_ended = self.is_culprit || self.is_confirmed;
+        self.weigh(allocator, if may_have_ended { DOUBTFUL } else { FAILURE });
     }
 
     /// Adds evidence. Returns whether that has made it a culprit.

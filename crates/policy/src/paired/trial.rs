@@ -15,11 +15,11 @@ const SPAN: u64 = 7;
 /// What slows a service later than this after a trial began is not put down to it.
 const LONGEST_ONSET: Nanos = Nanos::from_millis(30);
 /// Taken off each trial's evidence, so that chance alone adds up to less than nothing.
-const DOUBT: f64 = 0.75;
+const DOUBT: f64 = 1.0;
 /// When more jobs than this wait, they are tried half at a time, which proves less of each.
 const FEW: usize = 4;
 /// How far the usual cost moves towards a slowdown that came while the suspects were paused.
-const CONCESSION: f64 = 1.0 / 3.0;
+const CONCESSION: f64 = 0.5;
 
 /// What the next trial is waiting for.
 #[derive(Clone, Copy, Default)]
@@ -32,7 +32,7 @@ pub(super) struct Plan {
 #[derive(Clone, Copy)]
 pub(super) struct Trial {
     since: Nanos,
-    /// The span from which that was drawn, unless a pause had run out.
+    /// The span from which that was drawn, if it was.
     span: Option<Nanos>,
     /// When a service first slowed, if its jobs could not be paused at once.
     slowed: Option<Nanos>,
@@ -42,12 +42,15 @@ impl PauseController {
     /// How long harm should take to show, and how long a trial can be put off.
     fn onset_and_leeway(&self, now: Nanos) -> (Nanos, Nanos) {
         let concerned = |job: &&Suspect| job.on_trial || job.limit.is_some();
-        let onset = |job: &Suspect| match job.has_record() {
-            true => job.onset,
-            false => job.onset.max(self.calendar.allowances().1),
+        // Windows close early on a glaring slowdown, so a culprit's may show in less than three.
+        let windows = self.services[self.victim].window * 3;
+        let onset = |job: &Suspect| match (job.is_culprit, job.has_record()) {
+            (true, _) => job.onset,
+            (false, true) => job.onset.max(windows),
+            (false, false) => job.onset.max(windows).max(self.calendar.allowances().1),
         };
-        let least = self.services[self.victim].window * 3;
-        let onset = (self.suspects.iter().filter(concerned).map(onset)).fold(least, Nanos::max);
+        let onsets = self.suspects.iter().filter(concerned).map(onset);
+        let onset = onsets.max().unwrap_or(windows);
         // There has to be time to try each of the paused jobs by itself.
         let paused = || self.suspects.iter().filter(|job| job.is_paused());
         let left = paused().map(|job| job.since + LONGEST_PAUSE - now).min();
@@ -64,7 +67,13 @@ impl PauseController {
 
     pub(super) fn wait(&mut self, allocator: &mut Allocator, alarm: Option<Alarm>) {
         let Some(alarm) = alarm else {
-            return self.try_next(allocator);
+            // The earlier trials of its hold have given the evidence, so this one need not wait.
+            let now = allocator.ledger.now;
+            let is_ending = |job: &Suspect| job.is_paused() && job.is_ending(now);
+            return match self.suspects.iter().any(is_ending) {
+                true => self.begin_trial(allocator, None, |_, job| is_ending(job)),
+                false => self.try_next(allocator),
+            };
         };
         self.weigh(allocator, FAILURE);
         self.services[alarm.service].note_verdict(alarm.cost, false);
@@ -234,7 +243,7 @@ impl PauseController {
         if bits > 0.0 && self.suspects.iter().all(is_known) {
             self.calendar.note_proof(now);
         }
-        let goes_on = |job: &Suspect| job.on_trial && (bits > 0.0 || job.purse.is_solvent(now));
+        let goes_on = |job: &Suspect| job.on_trial && (bits > 0.0 || job.purse.is_solvent());
         if !self.suspects.iter().any(goes_on) {
             return self.let_all_go(allocator);
         }

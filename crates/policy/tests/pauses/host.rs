@@ -79,6 +79,8 @@ pub struct Host {
     pub stranger: Option<(f64, Nanos)>,
     /// The exact lengths of its bursts and its rests, if it is regular.
     pub rhythm: Option<[Nanos; 2]>,
+    /// Whether it empties the same cache as the jobs, so that their harm does not come on top.
+    pub same_cache: bool,
     /// Whether service times are exponential, and not nearly constant.
     pub erratic: bool,
     /// How much of the cache is lost: really, and had no job been held back.
@@ -128,6 +130,7 @@ impl Host {
             refill: ms(4),
             stranger: None,
             rhythm: None,
+            same_cache: false,
             erratic: false,
             lost: [0.0; 2],
             is_noisy: false,
@@ -201,9 +204,8 @@ impl Host {
             self.is_noisy = self.now.0 % (burst + rest).0 < burst.0;
         }
         let alone = if self.is_noisy { factor } else { 1.0 };
-        let [cost, unprotected] = self
-            .lost
-            .map(|lost| alone * (1.0 + (self.harm - 1.0) * lost));
+        let worst = self.harm * if self.same_cache { 1.0 } else { alone };
+        let [cost, unprotected] = self.lost.map(|lost| alone + (worst - alone) * lost);
         self.serve(cost);
         if self.now >= self.next_tick {
             (self.jobs.iter()).for_each(|(job, _)| self.allocator.observe(*job, Nanos::NEVER));

@@ -188,6 +188,30 @@ fn a_culprit_is_found_beside_a_stranger() {
 }
 
 #[test]
+fn a_known_culprit_is_told_from_a_restless_stranger_who_does_half_its_harm() {
+    for seed in 0..SEEDS {
+        let mut host = convicted(seed, 0);
+        (host.stranger, host.same_cache) = (Some((2.0, ms(30))), true);
+        let spell = host.run(ms(20_000));
+        assert!(spell.removed() > 0.8 && spell.cpus[0][0] > 0.9, "{spell:?}");
+    }
+}
+
+#[test]
+fn idle_time_pays_for_no_tests() {
+    let mut host = Host::new(1, &[harmless()]);
+    host.stranger = Some((3.0, ms(50)));
+    let mut spell = || {
+        let rate = std::mem::take(&mut host.rate);
+        host.run(ms(4000));
+        host.rate = rate;
+        host.run(ms(1000)).cpus[0].iter().sum::<f64>() / 2.0
+    };
+    let kept = (0..20).map(|_| spell()).sum::<f64>() / 20.0;
+    assert!(kept > 0.96, "{kept}");
+}
+
+#[test]
 fn tests_that_find_nothing_grow_rare() {
     let mut host = Host::new(1, &[harmless()]);
     let [early, late] = [ms(20_000); 2].map(|time| host.run(time).pauses);
