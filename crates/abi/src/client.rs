@@ -89,8 +89,8 @@ pub enum CallError {
 pub struct Answer {
     /// The reply, which is not [`Reply::Error`].
     pub reply: Reply,
-    /// The descriptor that it carried.
-    pub fd: Option<OwnedFd>,
+    /// The descriptors that it carried.
+    pub fds: [Option<OwnedFd>; 2],
     /// The connection, still open.
     pub connection: UnixStream,
 }
@@ -141,14 +141,14 @@ fn exchange(path: &Path, request: &Request, mut fd: Option<BorrowedFd<'_>>) -> i
     let line = protocol::encode(request);
     let mut sent = 0;
     while sent < line.len() {
-        sent += protocol::send(&socket, &line[sent..], fd.take())?;
+        sent += protocol::send(&socket, &line[sent..], fd.take().as_slice())?;
     }
     let mut inbox = Inbox::default();
     let reply = inbox.receive(&socket, MAX_REPLY)?;
     sockopt::set_socket_timeout(&socket, Timeout::Recv, None)?;
     Ok(Answer {
         reply,
-        fd: inbox.fd,
+        fds: inbox.fds,
         connection: socket.into(),
     })
 }

@@ -57,6 +57,8 @@ pub enum Asleep {
     OnFutex = 1,
     /// In io_uring or epoll, which the interrupt signal ends.
     OnIo = 2,
+    /// In the KSCHED module, which its command or the interrupt signal ends.
+    InKsched = 3,
 }
 
 /// One worker's orders and answers.
@@ -88,7 +90,8 @@ impl Handshake {
         match self.asleep.swap(Asleep::No as u32, Ordering::Release) {
             0 => Asleep::No,
             1 => Asleep::OnFutex,
-            _ => Asleep::OnIo,
+            2 => Asleep::OnIo,
+            _ => Asleep::InKsched,
         }
     }
 
@@ -124,7 +127,7 @@ impl Handshake {
         self.asleep.swap(Asleep::No as u32, Ordering::Acquire);
     }
 
-    /// The word to wait on, for as long as it holds [`Asleep::OnFutex`].
+    /// The word to wait on, for as long as it holds [`Asleep::OnFutex`] or [`Asleep::InKsched`].
     #[inline]
     pub fn futex(&self) -> &AtomicU32 {
         &self.asleep

@@ -26,4 +26,4 @@ pub use layout::{Header, LAYOUT_VERSION, Output, RequestUnit, Slot, Stamp, Wishe
 pub use marks::Marks;
 pub use region::{MAX_WORKERS, Region};
 pub use ring_flag::RingFlag;
-pub use wake::{INTERRUPT, futex_wait, futex_wake, interrupt};
+pub use wake::{INTERRUPT, futex_wait, futex_wake, interrupt, ksched_park};

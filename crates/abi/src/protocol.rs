@@ -67,7 +67,8 @@ pub enum Request {
         name: String,
     },
     /// Manage the caller's runtime until this connection closes. The shared region comes along,
-    /// and the daemon's bell, an eventfd, comes back.
+    /// and the daemon's bell, an eventfd, comes back. After that comes the descriptor on which to park,
+    /// if the daemon uses the KSCHED module.
     Register {
         /// What to call it.
         name: String,
@@ -147,12 +148,12 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
     line
 }
 
-/// Writes some of `bytes`, with a descriptor attached to them. Never raises `SIGPIPE`.
-pub fn send(socket: impl AsFd, bytes: &[u8], fd: Option<BorrowedFd<'_>>) -> io::Result<usize> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+/// Writes some of `bytes`, with up to two descriptors attached. Never raises `SIGPIPE`.
+pub fn send(socket: impl AsFd, bytes: &[u8], fds: &[BorrowedFd<'_>]) -> io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = SendAncillaryBuffer::new(&mut space);
-    if fd.is_some() {
-        control.push(SendAncillaryMessage::ScmRights(fd.as_slice()));
+    if !fds.is_empty() {
+        control.push(SendAncillaryMessage::ScmRights(fds));
     }
     let bytes = [IoSlice::new(bytes)];
     let send = || net::sendmsg(&socket, &bytes, &mut control, SendFlags::NOSIGNAL);
@@ -163,8 +164,8 @@ pub fn send(socket: impl AsFd, bytes: &[u8], fd: Option<BorrowedFd<'_>>) -> io::
 #[derive(Default)]
 pub struct Inbox {
     bytes: Vec<u8>,
-    /// The descriptor that came with the message.
-    pub fd: Option<OwnedFd>,
+    /// The descriptors that came with the message.
+    pub fds: [Option<OwnedFd>; 2],
 }
 
 impl Inbox {
@@ -177,14 +178,14 @@ impl Inbox {
     ) -> io::Result<T> {
         let mut chunk = [0; 4096];
         loop {
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
             let mut control = RecvAncillaryBuffer::new(&mut space);
             let buffers = &mut [IoSliceMut::new(&mut chunk)];
             let receive = || net::recvmsg(&socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC);
             let count = rustix::io::retry_on_intr(receive)?.bytes;
             for message in control.drain() {
                 if let RecvAncillaryMessage::ScmRights(mut fds) = message {
-                    self.fd = fds.next();
+                    self.fds = [fds.next(), fds.next()];
                 }
             }
             if count == 0 {

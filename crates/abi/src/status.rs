@@ -27,6 +27,35 @@ pub struct Status {
     /// How interference between CPUs is found.
     #[serde(default)]
     pub interference: InterferenceStatus,
+    /// How CPUs are handed to the runtimes' workers.
+    #[serde(default)]
+    pub handover: HandoverStatus,
+}
+
+/// Whether CPUs are handed over through the KSCHED module. Otherwise it is by system calls.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HandoverStatus {
+    /// What has gone through the module, if that is in use.
+    pub ksched: Option<KschedStatus>,
+    /// Why it is not.
+    pub why: Option<String>,
+}
+
+/// Counts since the daemon's CPUs or counters last changed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KschedStatus {
+    /// Whether idle CPUs watch their lines with monitor and mwait. Otherwise they poll.
+    pub mwait: bool,
+    /// Commands to wake a worker or to idle a CPU.
+    pub commands: u64,
+    /// Samples of a CPU's cache misses.
+    pub samples: u64,
+    /// The system calls that delivered both.
+    pub kicks: u64,
+    /// Wakes and preemptions that went by system calls, as their CPU had a command already.
+    pub detours: u64,
+    /// CPUs that their workers gave up.
+    pub yields: u64,
 }
 
 /// The mechanism against interference, and what the counters show.

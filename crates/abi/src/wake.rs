@@ -1,8 +1,10 @@
-//! The system calls that wake and interrupt a worker.
+//! The system calls that park, wake and interrupt a worker.
 
 use cotenant_base::Nanos;
+use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
 use rustix::thread::futex::{self, Flags, Timespec};
 use std::num::NonZeroU32;
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::AtomicU32;
 
 /// Makes a worker look at its order. Programs ignore this signal by default, so a stray one is
@@ -37,4 +39,15 @@ pub fn futex_wait(word: &AtomicU32, value: u32, deadline: Nanos) {
         deadline.as_ref(),
         NonZeroU32::MAX,
     );
+}
+
+/// Sleeps in the KSCHED module while `word` holds `value`. It may return for no reason. Returns false
+/// if `parking` is not the module's, or the caller is not enrolled there.
+#[inline]
+pub fn ksched_park(parking: BorrowedFd<'_>, word: &AtomicU32, value: u32) -> bool {
+    /// `KSCHED_PARK` in `kernel/ksched/cotenant_ksched.h`.
+    const PARK: Opcode = opcode::write::<[u64; 2]>(0xc7, 8);
+    let request = [word.as_ptr().expose_provenance() as u64, value.into()];
+    // SAFETY: the request reads its argument and the word, and writes nothing.
+    unsafe { ioctl(parking, Setter::<PARK, [u64; 2]>::new(request)) }.is_ok()
 }

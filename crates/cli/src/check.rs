@@ -91,6 +91,7 @@ fn daemon(file: ConfigFile) -> Meaning {
         ("policy", json!(file.policy)),
         ("real_time", json!(file.real_time)),
         ("bpf", json!(file.bpf)),
+        ("ksched", json!(file.ksched)),
         ("observe", json!(file.observe)),
         ("lc_group", json!(file.lc_group)),
         ("socket", path(&file.socket)),

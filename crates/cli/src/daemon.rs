@@ -46,6 +46,9 @@ pub struct Args {
     /// Measure unmodified programs' queueing delay with schedstat, even where BPF is available
     #[arg(long)]
     no_bpf: bool,
+    /// Hand CPUs over by system calls, even where the KSCHED module is loaded
+    #[arg(long)]
+    no_ksched: bool,
     /// Decide and report, but change nothing
     #[arg(long)]
     observe: bool,
@@ -112,6 +115,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     flags.counters_sysroot = args.counters_sysroot;
     flags.real_time = args.no_real_time.then_some(false);
     flags.bpf = args.no_bpf.then_some(false);
+    flags.ksched = args.no_ksched.then_some(false);
     flags.observe = args.observe.then_some(true);
     cotenant_daemon::run(config, stop.as_fd(), reload.as_fd()).map_err(|error| match error {
         Error::Settings(why) => Exit::bad_input(why),

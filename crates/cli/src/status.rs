@@ -3,7 +3,7 @@
 use crate::output;
 use crate::socket::{Socket, unexpected};
 use cotenant_abi::protocol::{Reply, Request};
-use cotenant_abi::status::{InterferenceStatus, Status};
+use cotenant_abi::status::{HandoverStatus, InterferenceStatus, Status};
 use cotenant_base::{CpuSet, printable};
 use cotenant_experiment::Table;
 use serde::Serialize;
@@ -57,6 +57,7 @@ fn describe(status: &Status) -> String {
         list(managed),
         status.policy
     );
+    text += &handover(&status.handover);
     text += &interference(&status.interference);
     if status.tasks.is_empty() {
         text += "No tasks. Start one with `cotenant run`, or `cotenant attach` one.\n";
@@ -83,6 +84,17 @@ fn describe(status: &Status) -> String {
         text += &format!("\n{table}");
     }
     text
+}
+
+fn handover(status: &HandoverStatus) -> String {
+    match (&status.ksched, &status.why) {
+        (Some(ksched), _) => format!(
+            "Hand-over: the KSCHED module, with {} command(s) and {} sample(s) in {} system call(s).\n",
+            ksched.commands, ksched.samples, ksched.kicks
+        ),
+        (_, Some(why)) => format!("Hand-over: system calls, as {}.\n", printable(why)),
+        _ => String::new(),
+    }
 }
 
 fn interference(status: &InterferenceStatus) -> String {

@@ -66,6 +66,7 @@ pub(crate) struct Fixed {
     pub observe: bool,
     pub real_time: bool,
     pub bpf: bool,
+    pub ksched: bool,
 }
 
 impl Settings {
@@ -93,6 +94,7 @@ impl Settings {
                 observe: flags.observe.or(file.observe).unwrap_or(false),
                 real_time: flags.real_time.or(file.real_time).unwrap_or(true),
                 bpf: flags.bpf.or(file.bpf).unwrap_or(true),
+                ksched: flags.ksched.or(file.ksched).unwrap_or(true),
             },
             cpus: flags.cpus.or(file.cpus),
             scheduler_cpu: flags

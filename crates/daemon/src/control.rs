@@ -174,7 +174,7 @@ impl Control {
             let _ = protocol::send(
                 &connection,
                 &protocol::encode(&Reply::Error { message }),
-                None,
+                &[],
             );
             return;
         }
@@ -204,7 +204,7 @@ impl Client {
             self.reply = Some(protocol::encode(&reply));
         }
         let reply = self.reply.as_mut()?;
-        match protocol::send(&self.connection, reply, None) {
+        match protocol::send(&self.connection, reply, &[]) {
             Ok(sent) => drop(reply.drain(..sent)),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Err(_) => return None,
@@ -261,14 +261,19 @@ impl Client {
                 spec,
                 layout,
                 &workers,
-                self.inbox.fd.take(),
+                self.inbox.fds[0].take(),
             ),
         };
         match admitted {
-            Ok(Admission { reply, bell }) => {
+            Ok(Admission { reply, bell, parks }) => {
                 // This is short and the socket is empty. If the client is gone, its task soon is.
                 let reply = protocol::encode(&reply);
-                let _ = protocol::send(&self.connection, &reply, bell.as_ref().map(AsFd::as_fd));
+                let parking = registry
+                    .ksched()
+                    .filter(|_| parks)
+                    .map(|ksched| ksched.parking());
+                let fds = Vec::from_iter(bell.iter().map(AsFd::as_fd).chain(parking));
+                let _ = protocol::send(&self.connection, &reply, &fds);
                 None
             }
             Err(message) => Some(Reply::Error { message }),

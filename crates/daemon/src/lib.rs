@@ -12,6 +12,7 @@ mod classes;
 mod config;
 mod config_file;
 mod control;
+pub mod courier;
 mod explain;
 mod gauge;
 mod guardian;

@@ -2,7 +2,9 @@
 
 use crate::registry::{Registry, Rule, Task};
 use crate::scheduler::Scheduler;
-use cotenant_abi::status::{CpuStatus, Limit, Signal, Status, TaskStatus, WaitingStatus};
+use cotenant_abi::status::{
+    CpuStatus, HandoverStatus, KschedStatus, Limit, Signal, Status, TaskStatus, WaitingStatus,
+};
 use cotenant_base::{CpuId, TaskId};
 use cotenant_policy::Seat;
 use std::collections::HashMap;
@@ -81,6 +83,17 @@ impl Registry {
             tasks: self.tasks.values().map(task).collect(),
             waiting: self.waiting_rules().map(waiting).collect(),
             interference,
+            handover: HandoverStatus {
+                ksched: self.ksched().map(|ksched| KschedStatus {
+                    mwait: ksched.info().has_mwait(),
+                    commands: snapshot.traffic.commands,
+                    samples: snapshot.traffic.samples,
+                    kicks: snapshot.traffic.kicks,
+                    detours: snapshot.traffic.detours,
+                    yields: snapshot.traffic.yields,
+                }),
+                why: self.ksched.as_ref().err().cloned(),
+            },
         }
     }
 }

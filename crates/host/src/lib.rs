@@ -1,6 +1,7 @@
 //! Linux as data and actuators: topology, processes, scheduling settings, cgroups, and the journal
 //! that undoes every change to them.
 
+mod arch;
 mod caches;
 pub mod census;
 pub mod cgroup;
@@ -9,6 +10,7 @@ pub mod core_sched;
 pub mod counters;
 mod family;
 mod journal;
+pub mod ksched;
 mod mark;
 mod memory;
 mod pause;

@@ -106,6 +106,7 @@ mod idle;
 mod interrupt;
 mod io;
 mod join;
+mod ksched;
 mod link;
 mod local;
 mod nanosleep;
@@ -147,4 +148,12 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex
         .lock()
         .unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Makes `ours` refer to what `new` does. Other threads may use it meanwhile, as that is atomic.
+fn replace_descriptor(ours: &std::os::fd::OwnedFd, new: &std::os::fd::OwnedFd) -> bool {
+    use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+    // SAFETY: the descriptor is open, and this handle never closes it.
+    let mut ours = std::mem::ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(ours.as_raw_fd()) });
+    rustix::io::dup3(new, &mut ours, rustix::io::DupFlags::CLOEXEC).is_ok()
 }

@@ -1,14 +1,12 @@
 //! The runtime's tie to the daemon: registering, noticing its death, and finding the next one.
 
+use crate::replace_descriptor;
 use crate::shared::Shared;
 use cotenant_abi::client::{self, CallError};
 use cotenant_abi::protocol::{Request, WorkerInfo};
 use cotenant_base::{TaskSpec, printable};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::io::DupFlags;
 use std::io::Write;
-use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -51,12 +49,12 @@ impl Link {
                 shared.go_standalone();
             }
         })?;
-        if let Some(bell) = answer.fd {
-            // SAFETY: the descriptor is open, and this handle never closes it. Workers may write to
-            // it meanwhile, since the replacement is atomic.
-            let mut ours =
-                ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(shared.bell.as_raw_fd()) });
-            let _ = rustix::io::dup3(bell, &mut ours, DupFlags::CLOEXEC);
+        let [bell, parking] = answer.fds;
+        if let Some(parking) = parking {
+            shared.ksched.open(&parking);
+        }
+        if let Some(bell) = bell {
+            replace_descriptor(&shared.bell, &bell);
             // Any ring so far went to the old bell.
             shared.ring_bell();
         }

@@ -4,6 +4,7 @@ use crate::carrier::Carriers;
 use crate::estate::Estate;
 use crate::idle::Idle;
 use crate::io::Remote;
+use crate::ksched::Parking;
 use crate::preempt::NoPreempt;
 use crate::queue::{Entries, Victim};
 use crate::shared_queue::SharedQueue;
@@ -40,6 +41,7 @@ pub(crate) struct Shared {
     pub region_file: OwnedFd,
     /// The daemon's eventfd. Each new daemon's is put under this same number.
     pub bell: OwnedFd,
+    pub ksched: Parking,
     pub peers: Box<[Peer]>,
     pub queue: SharedQueue,
     pub timers: Timers,
@@ -84,6 +86,7 @@ impl Shared {
             region,
             region_file,
             bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            ksched: Parking::new()?,
             timers: Timers::new(io.len()),
             carriers: Carriers::default(),
             peers: io.into_iter().map(peer).collect::<io::Result<_>>()?,
@@ -217,6 +220,10 @@ impl Shared {
             Asleep::No => {}
             Asleep::OnFutex => futex_wake(self.slots()[worker].handshake.futex()),
             Asleep::OnIo => self.peers[worker].io.kick(),
+            Asleep::InKsched => {
+                let tid = self.peers[worker].tid.load(Relaxed);
+                cotenant_abi::interrupt(std::process::id() as i32, tid);
+            }
         }
     }
 
@@ -236,6 +243,7 @@ impl Shared {
     /// Lets every worker run, as when there is no daemon. It takes no lock and does not allocate,
     /// since a thread that was revoked may hold any lock.
     pub fn go_standalone(&self) {
+        self.ksched.close(&self.region_file);
         self.header().ceiling.store(0, Relaxed);
         self.header().daemon_sleeps.store(0, Relaxed);
         self.header().bell_armed.store(0, Relaxed);
@@ -243,7 +251,10 @@ impl Shared {
             slot.set_wishes(Default::default());
             slot.granted_at.set(Nanos::NEVER);
             let order = slot.handshake.order().then(Permit::Standing);
-            self.wake(worker, slot.handshake.command(order));
+            slot.handshake.command(order);
+            // The daemon may have claimed the job of waking it, and then ended.
+            self.wake(worker, Asleep::OnFutex);
+            self.wake(worker, Asleep::OnIo);
         }
     }
 

@@ -167,6 +167,26 @@ pub fn examine(host: &Host, topology: &Topology, live: bool) -> Vec<Mechanism> {
         ],
         live.then(|| cotenant_host::core_sched::probe().map_err(|why| why.to_string())),
     );
+    let module = live.then(cotenant_host::ksched::probe);
+    let note = match &module {
+        Some(Ok(info)) if info.is_claimed() => {
+            Some("a daemon has it now; a second would use system calls")
+        }
+        Some(Ok(_)) => Some("a daemon that was started before it was loaded has to be restarted"),
+        _ => None,
+    };
+    let ksched = Mechanism {
+        note,
+        ..Mechanism::new(
+            [
+                "KSCHED",
+                "an optional module that moves any number of CPUs between runtimes in one system call",
+                "each move takes the scheduler up to four system calls, which matters with many CPUs",
+                "install kernel/ksched with DKMS, `modprobe cotenant_ksched`, and run the daemon as root",
+            ],
+            module.map(|probed| probed.map(drop).map_err(|why| why.to_string())),
+        )
+    };
     vec![
         real_time,
         idle_class,
@@ -177,6 +197,7 @@ pub fn examine(host: &Host, topology: &Topology, live: bool) -> Vec<Mechanism> {
         schedstat,
         io_uring,
         spinning,
+        ksched,
     ]
 }
 

@@ -29,6 +29,7 @@ const TOP_KEYS: &[&str] = &[
     "policy",
     "real_time",
     "bpf",
+    "ksched",
     "observe",
     "lc_group",
     "socket",

@@ -29,6 +29,8 @@ pub struct ConfigFile {
     pub real_time: Option<bool>,
     /// Whether to measure queueing delay with BPF where that is possible.
     pub bpf: Option<bool>,
+    /// Whether to hand CPUs over through the KSCHED module where that is loaded.
+    pub ksched: Option<bool>,
     /// Whether to decide and report, but change nothing.
     pub observe: Option<bool>,
     /// A group, by name or number, whose members may run LC tasks.

@@ -23,6 +23,7 @@ pub(super) fn read(
         policy: reader.get(top, "policy", policy),
         real_time: reader.get(top, "real_time", values::switch),
         bpf: reader.get(top, "bpf", values::switch),
+        ksched: reader.get(top, "ksched", values::switch),
         observe: reader.get(top, "observe", values::switch),
         lc_group: reader.get(top, "lc_group", values::name),
         socket: reader.get(top, "socket", |value| socket(value, folder)),

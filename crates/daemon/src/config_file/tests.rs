@@ -23,7 +23,7 @@ fn refused(text: &str, expected: &[(usize, &str)]) {
 
 #[test]
 fn every_setting_is_read_and_paths_are_from_the_files_folder() {
-    let text = "version = 1\ncpus = '0-3,8'\nscheduler_cpu = 0\nreal_time = false\nbpf = true\n\
+    let text = "version = 1\ncpus = '0-3,8'\nscheduler_cpu = 0\nreal_time = false\nbpf = true\nksched = false\n\
                 observe = true\nlc_group = 50\nsocket = './run/s'\nstate_dir = '/run/c'\n\
                 bandwidth_threshold = '25 GB/s'\npolicy = 'elfen-idle'\ninterference = 'Off'\n\
                 task_counters = true\ncounters_sysroot = 'copy'";
@@ -34,6 +34,7 @@ fn every_setting_is_read_and_paths_are_from_the_files_folder() {
         policy: Some(crate::PolicyName::ElfenIdle),
         real_time: Some(false),
         bpf: Some(true),
+        ksched: Some(false),
         observe: Some(true),
         lc_group: Some("50".into()),
         socket: Some("/etc/run/s".into()),

@@ -7,7 +7,8 @@ use crate::staff::Helper;
 use crate::{Error, PolicyName, Powers, rank};
 use cotenant_abi::status::{InterferenceStatus, Mechanism, NodeStatus};
 use cotenant_base::{NodeId, Topology};
-use cotenant_host::counters::{Catalog, Monitor};
+use cotenant_host::counters::{Catalog, Monitor, Source};
+use cotenant_host::ksched::Ksched;
 use cotenant_host::sched::Thread;
 use cotenant_policy::Settings;
 use std::os::fd::OwnedFd;
@@ -86,6 +87,25 @@ impl Watch {
         let (reader, board) = self.reader.as_ref()?;
         knock.map(|knock| board.knock.set(knock));
         Some(Meters::new(board.clone(), reader.inbox.clone(), managed))
+    }
+
+    /// Has the module count each CPU's misses in the reader's place, and returns whether it does. Where
+    /// their sum is the bandwidth, the reader has to read them anyway.
+    pub fn leave_misses_to(&self, ksched: &Ksched, managed: &Topology) -> bool {
+        let instruments = self.reader.as_ref().and(self.instruments.as_deref());
+        let mut instruments = (instruments.map(lock))
+            .filter(|instruments| instruments.monitor.source() != Source::CacheMisses);
+        let events = (instruments.as_ref()).and_then(|_| self.catalog.miss_events(managed.ids()));
+        if let Err(error) = ksched.count(events.as_deref().unwrap_or_default()) {
+            tracing::info!(
+                "cache misses are read by a thread, as KSCHED cannot count them: {error}"
+            );
+            return false;
+        }
+        let relieved = events.and(instruments.as_mut());
+        relieved
+            .map(|instruments| instruments.monitor.stop_counting_misses())
+            .is_some()
     }
 
     /// Puts the reader ahead of batch work, but of no real-time service. A high weight is second

@@ -22,6 +22,8 @@ const TASKS_PER_USER: usize = 64;
 pub(crate) struct Admission {
     pub reply: Reply,
     pub bell: Option<OwnedFd>,
+    /// Whether its workers can park in the KSCHED module.
+    pub parks: bool,
 }
 
 impl Registry {
@@ -193,6 +195,10 @@ impl Registry {
                 .as_ref()
                 .is_some_and(|program| program.shield.is_some()),
         };
-        Admission { reply, bell }
+        Admission {
+            reply,
+            bell,
+            parks: false,
+        }
     }
 }

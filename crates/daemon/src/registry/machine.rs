@@ -99,7 +99,7 @@ impl Registry {
         }
         if settings.fixed != self.fixed {
             tracing::warn!(
-                "a change to policy, socket, state_dir, observe, real_time or bpf takes a restart"
+                "a change to policy, socket, state_dir, observe, real_time, bpf or ksched takes a restart"
             );
         }
         self.lc_group = settings.lc_group;
@@ -120,7 +120,13 @@ impl Registry {
             .call(|scheduler| scheduler.belfry.tracer.take());
         // The new loop has an empty log, and numbers its tasks afresh.
         self.names = Default::default();
-        self.scheduler = Handle::start(&layout, self.fixed.policy, self.powers, &watch)?;
+        self.scheduler = Handle::start(
+            &layout,
+            self.fixed.policy,
+            self.powers,
+            &watch,
+            self.ksched(),
+        )?;
         if let Some(bells) = bells {
             self.scheduler
                 .call(|scheduler| scheduler.belfry.hang_tracer(bells))?;

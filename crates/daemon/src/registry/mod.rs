@@ -30,6 +30,7 @@ use crate::warden::Warden;
 use chores::Chores;
 use cotenant_base::{TaskId, printable};
 use cotenant_host::census::Census;
+use cotenant_host::ksched::Ksched;
 use cotenant_host::{Host, Journal, Restored};
 use program::{Equipment, Program};
 use std::collections::BTreeMap;
@@ -55,6 +56,8 @@ pub(crate) struct Registry {
     pub scheduler: Handle,
     pub machine: Machine,
     pub fixed: Fixed,
+    /// The claim on the module, or why there is none.
+    pub ksched: Result<Arc<Ksched>, String>,
     pub tasks: BTreeMap<Key, Task>,
     pub names: Names,
     rules: Vec<Rule>,
@@ -71,6 +74,19 @@ pub(crate) struct Registry {
     next_key: u64,
 }
 
+fn claim_ksched(fixed: &Fixed) -> Result<Arc<Ksched>, String> {
+    let claim = match fixed {
+        Fixed { observe: true, .. } => Err("the daemon only observes".into()),
+        Fixed { ksched: false, .. } => Err("the module is switched off".into()),
+        _ => Ksched::claim().map(Arc::new).map_err(|why| why.to_string()),
+    };
+    match &claim {
+        Ok(_) => tracing::info!("CPUs are handed over by the KSCHED module"),
+        Err(why) => tracing::info!("CPUs are handed over by system calls, as {why}"),
+    }
+    claim
+}
+
 impl Registry {
     pub fn new(
         host: Host,
@@ -79,13 +95,16 @@ impl Registry {
         powers: Powers,
         settings: Settings,
     ) -> io::Result<Self> {
+        let ksched = claim_ksched(&settings.fixed);
         let mut registry = Self {
             scheduler: Handle::start(
                 &machine.layout,
                 settings.fixed.policy,
                 powers,
                 &machine.watch,
+                ksched.as_ref().ok(),
             )?,
+            ksched,
             warden: (powers.real_time && !settings.fixed.observe)
                 .then(|| Warden::start(machine.layout.online))
                 .transpose()?,
@@ -108,6 +127,10 @@ impl Registry {
         registry.declare(settings.tasks);
         registry.place_own_threads();
         Ok(registry)
+    }
+
+    pub fn ksched(&self) -> Option<&Arc<Ksched>> {
+        self.ksched.as_ref().ok()
     }
 
     pub fn loop_ended(&self) -> BorrowedFd<'_> {

@@ -3,6 +3,7 @@
 use super::{Admission, Key, Native, Program, Registry, Task};
 use crate::caller::Caller;
 use crate::classes::Classes;
+use crate::courier::Addressee;
 use crate::scheduler::{Berth, Crew, Recruit};
 use cotenant_abi::protocol::WorkerInfo;
 use cotenant_abi::{LAYOUT_VERSION, Region, RingFlag};
@@ -95,12 +96,18 @@ impl Registry {
         let mut native = Native {
             idle_class: self.powers.leaves_idle
                 || program.is_some_and(|program| program.idle_class),
-            workers: recruits.iter().map(|recruit| recruit.thread).collect(),
+            workers: recruits
+                .iter()
+                .map(|recruit| recruit.addressee.thread)
+                .collect(),
             caller,
             connection,
             classes: None,
             threads_entry: None,
         };
+        let parks = recruits
+            .iter()
+            .all(|recruit| recruit.addressee.is_enrolled());
         let enlisted = self.reserve(spec, Kind::Native, allowed).and_then(|berth| {
             let (id, range) = (berth.id, self.range(&berth));
             let slacken = |program: &Program| program.reins.slacken(range, berth.allowed);
@@ -118,7 +125,10 @@ impl Registry {
                 (task.spec, task.native) = (spec, Some(native));
                 task.take_seat(berth);
                 let key = self.enter(adopted, task);
-                Ok(self.admission(key, Some(bell)))
+                Ok(Admission {
+                    parks,
+                    ..self.admission(key, Some(bell))
+                })
             }
             Err(why) => {
                 self.undo_native(native);
@@ -171,7 +181,8 @@ impl Registry {
                 let ring = pidfd_getfd(&caller.pidfd, fd, PidfdGetfdFlags::empty()).ok()?;
                 RingFlag::open(ring.as_fd(), offset).ok()
             });
-            Ok(Recruit { thread, ring })
+            let addressee = Addressee::new(thread, self.ksched());
+            Ok(Recruit { addressee, ring })
         };
         workers.iter().map(recruit).collect()
     }

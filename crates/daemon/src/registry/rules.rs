@@ -102,6 +102,7 @@ impl Registry {
             Admission {
                 reply: waiting,
                 bell: None,
+                parks: false,
             },
             |key| self.admission(key, None),
         ))

@@ -1,13 +1,14 @@
-//! One task's workers, and the system calls that start and stop them.
+//! One task's workers, and starting and stopping them.
 //!
 //! What each worker is doing is kept here, in the daemon's own memory. Shared memory only ever tells
 //! us times and flags, so a task that lies can mislead the loop about nothing but itself.
 
 use super::Counts;
 use crate::classes::Classes;
-use cotenant_abi::{Asleep, Order, Permit, Region, RingFlag, Slot, Wishes};
+use crate::courier::{Addressee, Courier, Route};
+use cotenant_abi::{Order, Permit, Region, RingFlag, Slot, Wishes};
 use cotenant_base::{CpuId, CpuSet, Nanos, TaskSpec, WorkerId};
-use cotenant_host::sched::{self, Thread};
+use cotenant_host::sched;
 use cotenant_policy::{Allocator, Pick, Throttle, WorkerPicker};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A worker, as its task registered it.
 pub(crate) struct Recruit {
-    pub thread: Thread,
+    pub addressee: Addressee,
     pub ring: Option<RingFlag>,
 }
 
@@ -31,7 +32,7 @@ pub(super) enum Duty {
 }
 
 pub(super) struct Worker {
-    pub thread: Thread,
+    pub addressee: Addressee,
     pub ring: Option<RingFlag>,
     pub duty: Duty,
     pub order: Order,
@@ -85,8 +86,8 @@ impl Crew {
         spec: TaskSpec,
     ) -> Self {
         let cpu_limit = allowed.iter().last().map_or(0, |cpu| cpu.index() + 1);
-        let worker = |(Recruit { thread, ring }, slot): (Recruit, &Slot)| Worker {
-            thread,
+        let worker = |(Recruit { addressee, ring }, slot): (Recruit, &Slot)| Worker {
+            addressee,
             ring,
             duty: Duty::Idle,
             order: slot.handshake.order(),
@@ -99,7 +100,10 @@ impl Crew {
             home: None,
             shut_until: Nanos::ZERO,
         };
-        let (now, used) = (cotenant_abi::now(), sched::cpu_time(recruits[0].thread.pid));
+        let (now, used) = (
+            cotenant_abi::now(),
+            sched::cpu_time(recruits[0].addressee.thread.pid),
+        );
         let throttle = Throttle::new(spec.max, now, used.unwrap_or_default());
         Self {
             throttle: throttle.map(|throttle| (throttle, now)),
@@ -141,7 +145,7 @@ impl Crew {
                 Some(cpu) => {
                     worker.home = Some(cpu);
                     self.by_cpu[cpu.index()] = Some(id);
-                    self.open_home(id, cpu, now);
+                    self.open_home(id, cpu, &mut Courier::new(None), now);
                 }
                 None => self.assign(id, Duty::Straggler, now),
             }
@@ -149,35 +153,65 @@ impl Crew {
     }
 
     /// Lets a home worker run and wake at will.
-    pub(super) fn open_home(&mut self, id: WorkerId, cpu: CpuId, now: Nanos) {
-        if self.picker.pinned_to(id) != Some(cpu) {
+    pub(super) fn open_home(
+        &mut self,
+        id: WorkerId,
+        cpu: CpuId,
+        courier: &mut Courier,
+        now: Nanos,
+    ) {
+        let pinned = self.picker.pinned_to(id) == Some(cpu);
+        if !pinned {
             self.picker.park(id);
             self.picker.take(id, cpu);
-            let _ = self.workers[id.index()].thread.set_affinity(&cpu.into());
         }
-        self.assign(id, Duty::Home(cpu), now);
+        let route = courier.wake(&mut self.workers[id.index()].addressee, cpu, pinned);
+        self.assign_by(route.unwrap_or(Route::Direct), id, Duty::Home(cpu), now);
     }
 
-    pub(super) fn grant(&mut self, cpu: CpuId, now: Nanos) {
+    pub(super) fn grant(&mut self, cpu: CpuId, courier: &mut Courier, now: Nanos) {
         self.counts.grants += 1;
         if let Some(home_worker) = self.by_cpu[cpu.index()] {
-            return self.open_home(home_worker, cpu, now);
+            return self.open_home(home_worker, cpu, courier, now);
         }
         while let Some(Pick { worker, pinned }) = self.choose(cpu) {
-            let thread = self.workers[worker.index()].thread;
-            if !pinned
-                && thread
-                    .set_affinity(&cpu.into())
-                    .is_err_and(|error| sched::is_gone(&error))
-            {
-                self.set_duty(worker, Duty::Idle);
-                self.picker.retire(worker);
+            let route = courier.wake(&mut self.workers[worker.index()].addressee, cpu, pinned);
+            if route.as_ref().is_err_and(sched::is_gone) {
+                self.retire(worker);
                 continue;
             }
             self.by_cpu[cpu.index()] = Some(worker);
-            return self.assign(worker, Duty::Spare(cpu), now);
+            return self.assign_by(
+                route.unwrap_or(Route::Direct),
+                worker,
+                Duty::Spare(cpu),
+                now,
+            );
         }
         self.unused.push(cpu);
+    }
+
+    fn retire(&mut self, worker: WorkerId) {
+        self.set_duty(worker, Duty::Idle);
+        self.picker.retire(worker);
+    }
+
+    /// For when the module could not pin a worker, of this task or another, that it woke on `cpu`.
+    #[cold]
+    pub(super) fn pin_again(&mut self, cpu: CpuId) {
+        let Some(&Some(id)) = self.by_cpu.get(cpu.index()) else {
+            return;
+        };
+        let worker = &mut self.workers[id.index()];
+        if matches!(worker.duty, Duty::Home(_) | Duty::Spare(_))
+            && let Err(error) = worker.addressee.set_affinity(&cpu.into())
+            && sched::is_gone(&error)
+            && worker.home.is_none()
+        {
+            self.by_cpu[cpu.index()] = None;
+            self.retire(id);
+            self.unused.push(cpu);
+        }
     }
 
     /// A worker that holds a thread or the task's sockets goes before Danian's choice.
@@ -197,7 +231,7 @@ impl Crew {
             .or_else(|| self.picker.pick(cpu))
     }
 
-    pub(super) fn revoke(&mut self, cpu: CpuId, now: Nanos) {
+    pub(super) fn revoke(&mut self, cpu: CpuId, courier: &mut Courier, now: Nanos) {
         let Some(id) = self.by_cpu[cpu.index()] else {
             return;
         };
@@ -208,7 +242,8 @@ impl Crew {
             self.by_cpu[cpu.index()] = None;
             self.picker.park(id);
         }
-        self.assign(id, Duty::Straggler, now);
+        let route = courier.preempt(&self.workers[id.index()].addressee, cpu);
+        self.assign_by(route, id, Duty::Straggler, now);
     }
 
     pub(super) fn trickle(&mut self, on: bool, allocator: &Allocator, now: Nanos) {
@@ -233,8 +268,7 @@ impl Crew {
             return;
         };
         if self.slot(id).make_way.swap(1, Relaxed) == 0 {
-            let thread = self.workers[id.index()].thread;
-            cotenant_abi::interrupt(thread.pid, thread.tid);
+            self.workers[id.index()].addressee.interrupt();
         }
     }
 
@@ -255,7 +289,7 @@ impl Crew {
     pub(super) fn set_loose(&mut self, worker: WorkerId, cpus: &CpuSet) {
         self.picker.unpin(worker);
         self.workers[worker.index()].shelter = None;
-        let _ = self.workers[worker.index()].thread.set_affinity(cpus);
+        let _ = self.workers[worker.index()].addressee.set_affinity(cpus);
     }
 
     /// Moves the workers that have no grant, if they are outside the new range.
@@ -321,6 +355,10 @@ impl Crew {
 
     /// Gives a worker a duty, and makes sure that it notices.
     pub(super) fn assign(&mut self, id: WorkerId, duty: Duty, now: Nanos) {
+        self.assign_by(Route::Direct, id, duty, now);
+    }
+
+    fn assign_by(&mut self, route: Route, id: WorkerId, duty: Duty, now: Nanos) {
         self.set_duty(id, duty);
         let permit = match duty {
             Duty::Home(_) | Duty::Trickle => Permit::Standing,
@@ -335,14 +373,7 @@ impl Crew {
         if permit != Permit::Stop {
             slot.granted_at.set(now);
         }
-        match slot.handshake.command(worker.order) {
-            Asleep::OnFutex => cotenant_abi::futex_wake(slot.handshake.futex()),
-            Asleep::No if permit != Permit::Stop => {}
-            Asleep::No | Asleep::OnIo => drop(cotenant_abi::interrupt(
-                worker.thread.pid,
-                worker.thread.tid,
-            )),
-        }
+        (worker.addressee).command(&slot.handshake, worker.order, route);
     }
 
     #[inline]

@@ -19,6 +19,7 @@ pub(crate) use crew::{Crew, Recruit};
 pub(crate) use tally::Tally;
 pub(crate) use thread::Handle;
 
+use crate::courier::{Courier, Traffic};
 use crate::meters::{Meters, Watch};
 use crate::policies::Bans;
 use crate::reins::{Reins, Ushers};
@@ -26,6 +27,7 @@ use crate::sync::PiMutex;
 use bells::Belfry;
 use cotenant_abi::now;
 use cotenant_base::{Class, CpuId, CpuSet, Nanos, NodeId, Share, TaskId, TaskSpec, Topology};
+use cotenant_host::ksched::Ksched;
 use cotenant_policy::decisions::Run;
 use cotenant_policy::{Allocator, Command, Kind, Policy, PolicyName, Refusal, Seat};
 use herd::Herd;
@@ -45,6 +47,7 @@ pub(crate) struct Scheduler {
     policy: Box<dyn Policy>,
     bans: Bans,
     meters: Option<Meters>,
+    courier: Courier,
     managed: CpuSet,
     /// Whether the loop polls, or else sleeps in the belfry.
     spins: bool,
@@ -76,16 +79,28 @@ pub(crate) struct Snapshot {
     /// By task id.
     pub counts: Vec<Counts>,
     pub caps: Vec<(TaskId, NodeId, u32)>,
+    pub traffic: Traffic,
 }
 
 impl Scheduler {
-    fn new(managed: &Topology, policy: PolicyName, spins: bool, watch: &Watch) -> io::Result<Self> {
+    fn new(
+        managed: &Topology,
+        policy: PolicyName,
+        spins: bool,
+        watch: &Watch,
+        ksched: Option<&Arc<Ksched>>,
+    ) -> io::Result<Self> {
+        let mut courier = Courier::new(ksched.cloned());
+        if ksched.is_some_and(|ksched| watch.leave_misses_to(ksched, managed)) {
+            courier.take_over_samples();
+        }
         let belfry = Belfry::new()?;
         let knock = (!spins).then(|| belfry.knock.try_clone()).transpose()?;
         Ok(Self {
             allocator: Allocator::new(managed),
             policy: policy.build(managed, &watch.settings),
             meters: watch.meters(managed, knock),
+            courier,
             bans: Bans::of(policy, managed),
             managed: managed.ids(),
             spins,
@@ -109,6 +124,7 @@ impl Scheduler {
         self.crews.resize_with(len, || None);
         self.herds.resize_with(len, || None);
         self.carry_out(now());
+        self.send();
         self.set_ranges();
         let berth = Berth::of(task, spec.guaranteed, reach, &self.allocator);
         if spec.class == Class::Lc {
@@ -154,6 +170,7 @@ impl Scheduler {
         self.herds[task.index()] = None;
         let crew = self.crews[task.index()].take();
         self.carry_out(now());
+        self.send();
         self.set_ranges();
         crew.inspect(|crew| self.belfry.take_down(task, crew))
     }
@@ -196,13 +213,16 @@ impl Scheduler {
                 .collect(),
             counts: tasks.map(|task| self.counts(task)).collect(),
             caps: self.allocator.caps().collect(),
+            traffic: self.courier.traffic(),
         }
     }
 
     fn pass(&mut self, now: Nanos) {
         self.ticks += 1;
         self.allocator.set_time(now);
+        let unpinned = self.courier.take_failures();
         for (task, crew) in enlisted(&mut self.crews) {
+            unpinned.iter().for_each(|cpu| crew.pin_again(cpu));
             self.allocator.observe(task, crew.queueing_delay(now));
             if let Some((limit, overdraft)) = crew.meter(now) {
                 self.allocator.throttle(task, limit, overdraft);
@@ -223,15 +243,18 @@ impl Scheduler {
             }
         }
         self.meters.iter_mut().for_each(Meters::collect);
+        self.courier.collect(now);
         let (crews, herds, meters) = (&self.crews, &self.herds, self.meters.as_ref());
         let mut requests = Requests {
             crews,
             herds,
             meters,
+            courier: &self.courier,
             now,
         };
         self.policy.tick(&mut self.allocator, &mut requests, now);
         self.carry_out(now);
+        self.send();
         self.brief_meters(now);
         for (task, crew) in enlisted(&mut self.crews) {
             crew.chase_stragglers(task, &self.allocator, now);
@@ -261,7 +284,9 @@ impl Scheduler {
             if let Command::Grant { cpu, .. } = command {
                 self.clear_the_way(cpu);
             }
-            if let (Command::Sample { cpu }, Some(meters)) = (command, &mut self.meters) {
+            if let (Command::Sample { cpu }, Some(meters)) = (command, &mut self.meters)
+                && !self.courier.sample(cpu)
+            {
                 meters.sample(cpu);
             }
             let (Command::Grant { task, .. }
@@ -275,8 +300,12 @@ impl Scheduler {
                 &mut self.crews[task.index()],
                 &mut self.herds[task.index()],
             ) {
-                (Command::Grant { cpu, .. }, Some(crew), _) => crew.grant(cpu, now),
-                (Command::Revoke { cpu, .. }, Some(crew), _) => crew.revoke(cpu, now),
+                (Command::Grant { cpu, .. }, Some(crew), _) => {
+                    crew.grant(cpu, &mut self.courier, now)
+                }
+                (Command::Revoke { cpu, .. }, Some(crew), _) => {
+                    crew.revoke(cpu, &mut self.courier, now)
+                }
                 (Command::Trickle { on, .. }, Some(crew), _) => {
                     crew.trickle(on, &self.allocator, now)
                 }
@@ -286,6 +315,13 @@ impl Scheduler {
             }
         }
         self.commands = commands;
+    }
+
+    /// Idle CPUs watch for commands only beside a loop that spins: otherwise nothing may. Nor may they
+    /// poll where that could be on a banned sibling.
+    fn send(&mut self) {
+        let may_watch = || self.courier.idles_quietly() || !self.allocator.closes_cpus();
+        self.courier.send(self.spins && may_watch());
     }
 
     /// Linux owes an idle-class thread a sliver of the CPU, and pays it with a whole tick, up to 4 ms

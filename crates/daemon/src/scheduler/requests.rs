@@ -1,6 +1,7 @@
 //! What a policy can ask of the tasks besides their queueing delay.
 
 use super::{Crew, Herd};
+use crate::courier::Courier;
 use crate::meters::Meters;
 use cotenant_base::{CpuId, Nanos, NodeId, TaskId};
 use cotenant_policy::{Sample, Served, Signals};
@@ -10,6 +11,7 @@ pub(super) struct Requests<'a> {
     pub crews: &'a [Option<Crew>],
     pub herds: &'a [Option<Herd>],
     pub meters: Option<&'a Meters>,
+    pub courier: &'a Courier,
     pub now: Nanos,
 }
 
@@ -36,6 +38,6 @@ impl Signals for Requests<'_> {
     }
 
     fn cache_misses(&self, cpu: CpuId) -> Option<Sample> {
-        self.meters?.cache_misses(cpu)
+        (self.courier.cache_misses(cpu)).or_else(|| self.meters?.cache_misses(cpu))
     }
 }

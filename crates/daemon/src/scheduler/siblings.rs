@@ -9,6 +9,7 @@
 
 use super::crew::{Crew, Duty};
 use super::stragglers::DEFIANCE;
+use crate::courier::Courier;
 use cotenant_base::{Nanos, TaskId, WorkerId};
 use cotenant_policy::Allocator;
 
@@ -39,7 +40,7 @@ impl Crew {
                     self.assign(id, Duty::Straggler, now);
                 }
             } else if !is_open && now >= worker.shut_until {
-                self.open_home(id, cpu, now);
+                self.open_home(id, cpu, &mut Courier::new(None), now);
             } else {
                 self.has_shut_homes |= !is_open;
             }

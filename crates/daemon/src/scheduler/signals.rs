@@ -34,7 +34,10 @@ impl Crew {
             .as_mut()
             .filter(|(_, metered)| now - *metered >= METERING)?;
         *metered = now;
-        let limit = throttle.step(now, sched::cpu_time(self.workers[0].thread.pid).ok()?)?;
+        let limit = throttle.step(
+            now,
+            sched::cpu_time(self.workers[0].addressee.thread.pid).ok()?,
+        )?;
         Some((limit, throttle.overdraft()))
     }
 

@@ -8,6 +8,7 @@ use crate::sync::Mailbox;
 use crate::{PolicyName, Powers, rank};
 use cotenant_abi::now;
 use cotenant_base::{CpuId, Nanos};
+use cotenant_host::ksched::Ksched;
 use cotenant_host::sched::Thread;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -35,12 +36,14 @@ impl Handle {
         policy: PolicyName,
         powers: Powers,
         watch: &Watch,
+        ksched: Option<&Arc<Ksched>>,
     ) -> io::Result<Self> {
         let mut scheduler = Scheduler::new(
             &layout.managed,
             policy,
             layout.scheduler_cpu.is_some(),
             watch,
+            ksched,
         )?;
         let (knock, (ended, alive)) = (scheduler.belfry.knock.try_clone()?, io::pipe()?);
         let helper = Helper::start("scheduler", move |calls| {

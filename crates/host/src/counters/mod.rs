@@ -20,9 +20,10 @@ mod tests;
 pub use monitor::Monitor;
 pub use tasks::{TaskCounters, TaskCounts};
 
+use crate::ksched;
 use controller::Channel;
 use cores::Cores;
-use cotenant_base::{NodeId, Topology};
+use cotenant_base::{CpuSet, NodeId, Topology};
 use processor::Processor;
 use resctrl::Mbm;
 use std::fmt;
@@ -114,6 +115,21 @@ impl Catalog {
     /// Whether cache misses of any level are described, by which traffic can be blamed on a CPU.
     pub fn describes_misses(&self) -> Result<(), Unavailable> {
         self.cores().map(drop)
+    }
+
+    /// The events that add up to the misses of these CPUs, if the KSCHED module could count them.
+    pub fn miss_events(&self, cpus: CpuSet) -> Option<Vec<ksched::Event>> {
+        let mut events = Vec::new();
+        for cpu in cpus.iter() {
+            for event in &self.cores().ok()?.kind_of(cpu).ok()?.misses {
+                let [config, 0, 0] = event.config else {
+                    return None;
+                };
+                let (cpu, pmu) = (cpu.0, event.pmu_type);
+                events.push(ksched::Event { cpu, pmu, config });
+            }
+        }
+        Some(events)
     }
 
     fn cores(&self) -> Result<&Cores> {

@@ -101,6 +101,13 @@ impl Monitor {
         Ok(())
     }
 
+    /// Frees the counters that [`count_misses`](Self::count_misses) took, unless they are the source.
+    pub fn stop_counting_misses(&mut self) {
+        if self.source() != Source::CacheMisses {
+            self.cpus.clear();
+        }
+    }
+
     /// Where the bandwidth is read.
     pub fn source(&self) -> Source {
         match self.feed {

@@ -133,7 +133,10 @@ impl Worker {
 
             // With threads queued the task's delay is growing already, and needs no more evidence.
             let watch = sentinel && !queued && !slot.wishes().watched;
-            let how = self.prepare_sleep(watch);
+            let how = match self.prepare_sleep(watch) {
+                Asleep::OnFutex if !watch && shared.ksched.is_open() => Asleep::InKsched,
+                how => how,
+            };
             slot.handshake.doze(how);
             if !(self.has_news(order) || sentinel && shared.running.load(SeqCst) > 0) {
                 self.wait(
@@ -201,6 +204,7 @@ impl Worker {
     fn wait(&self, how: Asleep, deadline: Nanos) {
         match how {
             Asleep::OnIo => self.driver.wait(deadline),
+            Asleep::InKsched => self.shared.ksched.park(self.slot().handshake.futex()),
             _ => futex_wait(self.slot().handshake.futex(), how as u32, deadline),
         }
     }

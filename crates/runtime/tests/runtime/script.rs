@@ -60,7 +60,7 @@ impl Daemon {
         else {
             panic!("{request:?} is no registration");
         };
-        let region = Region::open(inbox.fd.unwrap().as_fd(), workers.len()).unwrap();
+        let region = Region::open(inbox.fds[0].take().unwrap().as_fd(), workers.len()).unwrap();
         region.header().threshold.set(spec.threshold);
         region.header().daemon_sleeps.store(1, SeqCst);
         region.header().ceiling.store(workers.len() as u32, SeqCst);
@@ -70,7 +70,7 @@ impl Daemon {
             stoppable: false,
             name,
         });
-        protocol::send(&connection, &reply, Some(bell.as_fd())).unwrap();
+        protocol::send(&connection, &reply, &[bell.as_fd()]).unwrap();
         Self {
             region,
             workers,
