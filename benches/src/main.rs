@@ -4,6 +4,7 @@ mod burst;
 mod cgroup;
 mod colocate;
 mod grant;
+mod handover;
 mod idle;
 mod interference;
 mod interrupt;
@@ -40,7 +41,7 @@ struct Flags {
     #[arg(long, global = true, value_name = "N")]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     rounds: Option<usize>,
-    /// How long each turn measures [default: 2s; for revoke and unmodified, 500ms; for switch, 200ms; for threads and interference, 1s]
+    /// How long each turn measures [default: 2s; for revoke and unmodified, 500ms; for switch and handover, 200ms; for threads and interference, 1s]
     #[arg(long, global = true, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
     /// Print JSON
@@ -59,6 +60,7 @@ impl Flags {
     fn for_benchmark(self, benchmark: &Benchmark) -> Options {
         let (rounds, millis) = match benchmark {
             Benchmark::Interference(_) => (28, 1000),
+            Benchmark::Handover(_) => (9, 200),
             Benchmark::Revoke => (9, 500),
             Benchmark::Switch => (61, 200),
             Benchmark::Threads(_) => (7, 1000),
@@ -89,6 +91,8 @@ enum Benchmark {
     Switch,
     /// From a grant to the worker's first instruction, against a bare futex wake
     Grant,
+    /// Moving 1 to N tasks at once, by system calls and by the KSCHED module
+    Handover(handover::Args),
     /// Green threads beside Go, tokio and pthreads, and `workload kv` beside memcached
     Threads(threads::Args),
     /// The policy's tick, and the choice of a worker
@@ -157,6 +161,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Revoke => bench.print(interrupt::catch(|| revoke::run(&bench))?),
         Benchmark::Switch => bench.print(interrupt::catch(|| switch::run(&bench))?),
         Benchmark::Grant => bench.print(grant::run(&bench)?),
+        Benchmark::Handover(args) => bench.print(handover::run(&bench, &args)?),
         Benchmark::Threads(args) => bench.print(threads::run(&bench, &args)?),
         Benchmark::Tick => bench.print(tick::run(&bench)),
         Benchmark::Idle => bench.print(idle::run(&bench)?),
