@@ -124,7 +124,7 @@ static void begin_command(struct ksched_cpu *cpu)
 
 /*
  * Takes up what is new in a line, with preemption off. The caller is on that
- * line's CPU, unless that is offline.
+ * line's CPU, unless that was just seen offline.
  */
 void ksched_obey(struct ksched_cpu *cpu)
 {
@@ -168,11 +168,16 @@ long ksched_kick(const struct ksched_kick __user *argument)
 	cpumask_and(cpus, cpus, cpu_possible_mask);
 
 	preempt_disable();
-	smp_call_function_many(cpus, on_kick, NULL, false);
-	/* No interrupt reaches these, and their workers must not be left asleep. */
+	/*
+	 * No interrupt reaches an offline CPU, whose workers must not be left asleep.
+	 * They come first, since one may come online meanwhile but none can go.
+	 */
 	for_each_cpu(id, cpus)
-		if (id == smp_processor_id() || !cpu_online(id))
+		if (!cpu_online(id))
 			ksched_obey(per_cpu_ptr(&ksched_cpus, id));
+	smp_call_function_many(cpus, on_kick, NULL, false);
+	if (cpumask_test_cpu(smp_processor_id(), cpus))
+		on_kick(NULL);
 	preempt_enable();
 free:
 	free_cpumask_var(cpus);
@@ -261,7 +266,7 @@ static void deputy_starts(unsigned int id)
 	deputy_returns(id);
 }
 
-/* For when its CPU goes offline, or the module goes. */
+/* For when its CPU goes offline. */
 static void deputy_leaves(unsigned int id)
 {
 	set_has_deputy(id, false);

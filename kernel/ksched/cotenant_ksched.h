@@ -38,7 +38,7 @@
  * @reserved: must be 0
  * @done: the generation of the last command that is complete
  * @sampled: the value of @sample that was last answered
- * @yields: how many woken workers have parked without being preempted
+ * @yields: how many woken workers have parked with no command to preempt them
  * @yielded: the last of those
  * @error: 0, or the errno of the command in @done
  * @sample_error: 0, or the errno of the sample

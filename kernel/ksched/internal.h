@@ -76,6 +76,7 @@ struct ksched_cpu {
 	u8 hint;
 	u16 watch_us;
 	ktime_t watch_until;
+	bool may_nap;
 	struct hrtimer lap;
 
 	unsigned int event_count;

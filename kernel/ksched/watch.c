@@ -10,6 +10,7 @@
  * lap ends as soon as Linux has any other task for the CPU, and between laps
  * the watcher goes through the scheduler, which is a quiescent state for RCU.
  */
+#include <linux/cpu.h>
 #include <linux/module.h>
 #include <linux/sched/stat.h>
 #include <linux/smpboot.h>
@@ -55,18 +56,21 @@ void ksched_watch(struct ksched_cpu *cpu, u16 micros)
 	bool begins = micros && cpu->has_deputy;
 
 	WRITE_ONCE(cpu->watch_until, begins ? ktime_add_us(ktime_get(), micros) : 0);
+	cpu->may_nap = true;
 	if (begins)
 		wake_up_process(per_cpu(watchers, cpu->id));
 }
 
-static bool lap_is_over(const struct ksched_cpu *cpu, ktime_t end)
+static bool is_wanted(const struct ksched_cpu *cpu)
 {
-	return ksched_has_news(cpu) || need_resched() || !single_task_running() ||
-	       ktime_get() >= end;
+	return ksched_has_news(cpu) || need_resched() || !single_task_running();
 }
 
-/* As in Linux's own idle loop: an interrupt that comes after the check ends the wait. */
-static void mwait_once(const struct ksched_cpu *cpu, ktime_t end)
+/*
+ * Returns false if the lap is over. As in Linux's own idle loop, an interrupt
+ * that comes after the check ends the wait.
+ */
+static bool mwait_once(struct ksched_cpu *cpu)
 {
 	raw_local_irq_disable();
 #ifdef X86_FEATURE_VERW_CLEAR
@@ -74,10 +78,18 @@ static void mwait_once(const struct ksched_cpu *cpu, ktime_t end)
 	x86_idle_clear_cpu_buffers();
 #endif
 	__monitor(cpu->line, 0, 0);
-	if (lap_is_over(cpu, end))
+	if (is_wanted(cpu) || !hrtimer_is_queued(&cpu->lap)) {
 		raw_local_irq_enable();
-	else
-		__sti_mwait(READ_ONCE(cpu->hint), 0);
+		return false;
+	}
+	__sti_mwait(READ_ONCE(cpu->hint), 0);
+	return true;
+}
+
+static bool poll_once(const struct ksched_cpu *cpu)
+{
+	cpu_relax();
+	return !is_wanted(cpu);
 }
 
 /* The interrupt is all that is wanted. */
@@ -88,6 +100,7 @@ static enum hrtimer_restart end_lap(struct hrtimer *timer)
 
 static void watch_one_lap(struct ksched_cpu *cpu)
 {
+	bool goes_on;
 	ktime_t end;
 
 	preempt_disable();
@@ -95,12 +108,10 @@ static void watch_one_lap(struct ksched_cpu *cpu)
 	if (ksched_mwait)
 		hrtimer_start(&cpu->lap, LAP_NS, KSCHED_TIMER_MODE);
 	WRITE_ONCE(cpu->line->watching, 1);
-	while (!lap_is_over(cpu, end)) {
-		if (ksched_mwait)
-			mwait_once(cpu, end);
-		else
-			cpu_relax();
-	}
+	/* An emulated mwait may let no interrupt in, so the clock is read as well. */
+	do {
+		goes_on = ksched_mwait ? mwait_once(cpu) : poll_once(cpu);
+	} while (goes_on && ktime_get() < end);
 	/*
 	 * Pairs with the daemon's barrier between its command and its look at this
 	 * flag: either it kicks, or the command is seen below.
@@ -118,18 +129,40 @@ static int watcher_has_work(unsigned int id)
 	       ktime_get() < READ_ONCE(per_cpu(ksched_cpus, id).watch_until);
 }
 
-static void watcher_work(unsigned int id)
+/*
+ * Ends the watch, as another task wants the CPU and waiting behind that would
+ * count as load. But from Linux 6.12 on, the worker that has just parked may
+ * still be counted, so the first time it only naps.
+ */
+static void give_way(struct ksched_cpu *cpu)
 {
 	ktime_t nap = LAP_NS;
+	bool naps;
 
-	if (single_task_running()) {
-		watch_one_lap(per_cpu_ptr(&ksched_cpus, id));
-		schedule();
-	} else {
-		/* The idle class is owed a sliver of a busy CPU, which this gives back. */
+	spin_lock_irq(&cpu->lock);
+	naps = cpu->may_nap;
+	cpu->may_nap = false;
+	if (!naps)
+		WRITE_ONCE(cpu->watch_until, 0);
+	spin_unlock_irq(&cpu->lock);
+	if (naps) {
 		set_current_state(TASK_INTERRUPTIBLE);
-		schedule_hrtimeout_range(&nap, LAP_NS, HRTIMER_MODE_REL);
+		schedule_hrtimeout(&nap, HRTIMER_MODE_REL);
 	}
+}
+
+static void watcher_work(unsigned int id)
+{
+	struct ksched_cpu *cpu = per_cpu_ptr(&ksched_cpus, id);
+
+	if (single_task_running())
+		watch_one_lap(cpu);
+	if (!watcher_has_work(id))
+		return;
+	if (single_task_running())
+		schedule();
+	else
+		give_way(cpu);
 }
 
 static void watcher_starts(unsigned int id)
@@ -151,10 +184,14 @@ int ksched_watch_init(void)
 {
 	unsigned int id;
 
-	/* With either erratum, a store to the line might not end the wait. */
+	/*
+	 * With either erratum, a store to the line might not end the wait. Xen's
+	 * dom0 claims the feature for ACPI's sake, and cannot use it.
+	 */
 	ksched_mwait = ksched_mwait && boot_cpu_has(X86_FEATURE_MWAIT) &&
 		       !boot_cpu_has_bug(X86_BUG_MONITOR) &&
 		       !boot_cpu_has_bug(X86_BUG_CLFLUSH_MONITOR) &&
+		       !cpu_feature_enabled(X86_FEATURE_XENPV) &&
 		       boot_option_idle_override == IDLE_NO_OVERRIDE;
 	if (ksched_mwait)
 		substates = cpuid_edx(MWAIT_LEAF);
@@ -165,5 +202,12 @@ int ksched_watch_init(void)
 
 void ksched_watch_exit(void)
 {
+	unsigned int id;
+
+	/* Each has to run to end, which in its own class might take long. */
+	cpus_read_lock();
+	for_each_online_cpu(id)
+		sched_set_fifo_low(per_cpu(watchers, id));
+	cpus_read_unlock();
 	smpboot_unregister_percpu_thread(&watcher_threads);
 }

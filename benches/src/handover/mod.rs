@@ -7,7 +7,7 @@ use crate::{Bench, quantile};
 use anyhow::Context;
 use calls::CallCounter;
 use cotenant_abi::now;
-use cotenant_base::CpuId;
+use cotenant_base::{CpuId, CpuSet};
 use cotenant_experiment::{Spread, Table, pin_this_thread, turns};
 use cotenant_host::ksched::Ksched;
 use rotation::Rotation;
@@ -34,6 +34,7 @@ pub struct Args {
 pub struct Report {
     version: u32,
     scheduler_cpu: CpuId,
+    cpus: CpuSet,
     /// Why there is no arm for the module, or no count of system calls.
     why_no_ksched: Option<String>,
     why_no_counts: Option<String>,
@@ -57,11 +58,14 @@ struct Row {
 pub fn run(bench: &Bench, args: &Args) -> anyhow::Result<Report> {
     let own = bench.cpus.cpus()[0];
     let others = bench.cpus.cpus().iter().filter(|cpu| cpu.core != own.core);
-    let cpus = Vec::from_iter(others.map(|cpu| cpu.id));
+    let mut cpus = Vec::from_iter(others.map(|cpu| cpu.id));
+    if cpus.is_empty() {
+        cpus.extend((bench.cpus.ids() - own.id.into()).iter());
+    }
     let most = args.tasks.map_or(cpus.len().max(1), usize::from);
     anyhow::ensure!(
         most <= cpus.len(),
-        "{most} task(s) need as many CPUs off the scheduler's core, and there are {}",
+        "{most} task(s) need as many CPUs besides the scheduler's, and there are {}",
         cpus.len()
     );
     pin_this_thread(&own.id.into()).context("cannot pin the scheduler")?;
@@ -93,6 +97,7 @@ pub fn run(bench: &Bench, args: &Args) -> anyhow::Result<Report> {
     Ok(Report {
         version: 1,
         scheduler_cpu: own.id,
+        cpus: cpus.iter().copied().collect(),
         why_no_ksched: ksched.as_ref().err().map(ToString::to_string),
         why_no_counts: CallCounter::open().err().map(|error| error.to_string()),
         mwait: ksched.as_ref().ok().map(|ksched| ksched.info().has_mwait()),
@@ -144,9 +149,15 @@ impl fmt::Display for Report {
         writeln!(
             f,
             "Each row is for moving that many tasks to their next CPUs at once. The scheduler is on \
-             CPU {}.\n\n{table}",
-            self.scheduler_cpu
+             CPU {}, and the tasks on {}.\n\n{table}",
+            self.scheduler_cpu, self.cpus
         )?;
+        if self.cpus.len() == 1 {
+            writeln!(
+                f,
+                "With one CPU for them, workers change places and no affinity changes."
+            )?;
+        }
         match (&self.why_no_ksched, self.mwait) {
             (Some(why), _) => writeln!(f, "KSCHED is left out, as {why}.")?,
             (_, Some(true)) => writeln!(f, "Under KSCHED, idle CPUs watch with mwait.")?,

@@ -1,6 +1,6 @@
 //! Tasks that are moved round a set of CPUs, by the daemon's own courier.
 //!
-//! Each task has two workers, which take turns. A worker is a thread that spins until the interrupt
+//! Each task has workers that take turns, and each comes back on another CPU than it left. A worker is a thread that spins until the interrupt
 //! signal tells it to look at its order, and then parks as the runtime's do.
 
 use cotenant_abi::{Asleep, Handshake, INTERRUPT, Order, Permit, futex_wait, ksched_park, now};
@@ -120,8 +120,8 @@ impl Drop for Worker {
 
 pub struct Rotation {
     pub courier: Courier,
-    /// The first of each pair is the one that runs.
-    tasks: Vec<[Worker; 2]>,
+    /// The first of a task's workers is the one that runs.
+    tasks: Vec<Vec<Worker>>,
     cpus: Vec<CpuId>,
     ksched: Option<Arc<Ksched>>,
     turns: usize,
@@ -132,16 +132,17 @@ impl Rotation {
     pub fn start(tasks: usize, cpus: &[CpuId], ksched: Option<&Arc<Ksched>>) -> io::Result<Self> {
         // SAFETY: the handler only stores to an atomic that needs no initialising.
         unsafe { libc::signal(INTERRUPT, note_interrupt as *const () as libc::sighandler_t) };
-        let pair = |_| Ok([Worker::start(ksched)?, Worker::start(ksched)?]);
+        let count = if cpus.len() == 2 { 3 } else { 2 };
+        let workers = |_| (0..count).map(|_| Worker::start(ksched)).collect();
         let mut rotation = Self {
             courier: Courier::new(ksched.cloned()),
-            tasks: (0..tasks).map(pair).collect::<io::Result<_>>()?,
+            tasks: (0..tasks).map(workers).collect::<io::Result<_>>()?,
             cpus: cpus.into(),
             ksched: ksched.cloned(),
             turns: 0,
         };
         // Each worker has then left the CPU that it was born on.
-        for _ in 0..2 {
+        for _ in 0..count {
             rotation.turn()?;
             rotation.await_moves()?;
         }
@@ -151,14 +152,14 @@ impl Rotation {
     /// Sets every task off for the next CPU. This is all of the scheduler's work.
     pub fn turn(&mut self) -> io::Result<()> {
         self.turns += 1;
-        for [leaving, _] in &mut self.tasks {
+        for leaving in self.tasks.iter_mut().map(|workers| &mut workers[0]) {
             if let Some(cpu) = leaving.cpu {
                 let route = self.courier.preempt(&leaving.addressee, cpu);
                 leaving.command(Permit::Stop, route);
             }
         }
         for (task, workers) in self.tasks.iter_mut().enumerate() {
-            workers.reverse();
+            workers.rotate_left(1);
             let (worker, cpu) = (
                 &mut workers[0],
                 self.cpus[(task + self.turns) % self.cpus.len()],

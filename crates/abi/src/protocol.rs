@@ -111,7 +111,7 @@ pub enum Reply {
     /// The answer to [`Request::Status`].
     Status {
         /// The description.
-        status: Status,
+        status: Box<Status>,
     },
     /// The answer to [`Request::Explain`].
     Explanation {

@@ -217,7 +217,7 @@ impl Client {
         let admitted = match request {
             Request::Status => {
                 return Some(Reply::Status {
-                    status: registry.status(),
+                    status: registry.status().into(),
                 });
             }
             Request::Explain { task, last } => {

@@ -2,9 +2,9 @@
 
 use cotenant_base::Topology;
 use cotenant_daemon::Powers;
-use cotenant_host::Host;
 use cotenant_host::cgroup::{self, Tree, Trees};
 use cotenant_host::sched::Thread;
+use cotenant_host::{Host, ksched};
 use cotenant_runtime::{Builder, IoBackend};
 use serde::Serialize;
 use std::path::Path;
@@ -167,12 +167,15 @@ pub fn examine(host: &Host, topology: &Topology, live: bool) -> Vec<Mechanism> {
         ],
         live.then(|| cotenant_host::core_sched::probe().map_err(|why| why.to_string())),
     );
-    let module = live.then(cotenant_host::ksched::probe);
+    let module = live.then(ksched::probe);
     let note = match &module {
         Some(Ok(info)) if info.is_claimed() => {
             Some("a daemon has it now; a second would use system calls")
         }
         Some(Ok(_)) => Some("a daemon that was started before it was loaded has to be restarted"),
+        Some(Err(ksched::Unusable::Forbidden)) => {
+            Some("it is loaded, and a daemon that runs as root uses it")
+        }
         _ => None,
     };
     let ksched = Mechanism {

@@ -4,8 +4,8 @@
 //! [`Addressee::command`] gives the worker its order, and [`Courier::send`] ends the batch. On the
 //! route of system calls all is done by the second. On the module's nothing leaves before the third.
 //!
-//! A line holds one command. What finds it taken goes by system calls, so the loop never waits for
-//! another CPU and nothing queues.
+//! A line holds one command. What finds it taken goes by system calls, so nothing queues, and the
+//! loop waits for no more than a change of affinity, as it does without the module.
 
 mod addressee;
 mod samples;
@@ -208,6 +208,12 @@ impl Courier {
         {
             desk.traffic.samples += samples.collect(&desk.ksched, now);
         }
+    }
+
+    /// Whether a sample has failed since the last call.
+    pub(crate) fn take_failed_sample(&mut self) -> bool {
+        let samples = self.0.as_mut().and_then(|desk| desk.samples.as_mut());
+        samples.is_some_and(|samples| std::mem::take(&mut samples.has_failed))
     }
 
     /// A CPU's latest count, if the module has taken one.

@@ -13,6 +13,8 @@ pub(super) struct Samples {
     /// The CPUs that have been asked, and since when their round has been waited for.
     awaited: CpuSet,
     since: Nanos,
+    /// Whether a CPU's events have stopped, as they do for good when it goes offline.
+    pub has_failed: bool,
     /// By CPU id.
     latest: Box<[Option<Sample>]>,
 }
@@ -23,6 +25,7 @@ impl Samples {
             wanted: CpuSet::EMPTY,
             awaited: CpuSet::EMPTY,
             since: Nanos::NEVER,
+            has_failed: false,
             latest: vec![None; cpus].into(),
         }
     }
@@ -63,6 +66,8 @@ impl Samples {
                     at: (time - age).min(now),
                 });
                 count += 1;
+            } else {
+                self.has_failed = true;
             }
         }
         count

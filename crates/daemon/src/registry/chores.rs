@@ -146,6 +146,7 @@ impl Registry {
         }
         self.pick_up();
         self.reseat();
+        self.audit_ksched();
         self.review();
         self.follow_shortfalls(now());
         for trace in self

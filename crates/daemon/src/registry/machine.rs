@@ -4,7 +4,7 @@
 use super::{Registry, Task};
 use crate::config::{Layout, Settings};
 use crate::meters::Watch;
-use crate::scheduler::Handle;
+use crate::scheduler::{Handle, Scheduler};
 use crate::warden::Warden;
 use crate::{Error, SchedulerCpu};
 use cotenant_base::{CpuSet, Topology};
@@ -78,6 +78,15 @@ impl Registry {
         let choice = machine.watch.choice.clone();
         let watch = Watch::open(choice, self.fixed.policy, &topology, &layout.managed);
         self.rebuild(layout, watch)
+    }
+
+    /// Makes up for changes to cpusets, and for a CPU that went offline and came back unnoticed.
+    pub(super) fn audit_ksched(&self) {
+        if let Some(ksched) = self.ksched()
+            && self.scheduler.call(Scheduler::audit_ksched)
+        {
+            (self.machine.watch).leave_misses_to(ksched, &self.machine.layout.managed);
+        }
     }
 
     /// Nothing has changed if this fails, unless the error is [`Error::System`].

@@ -214,6 +214,18 @@ impl Crew {
         }
     }
 
+    /// When a cpuset changes, Linux gives its threads the affinity of their last system call.
+    pub(super) fn mend_pins(&mut self) {
+        for index in (0..self.on_duty.len()).rev() {
+            let worker = &self.workers[self.on_duty[index].index()];
+            if let Duty::Home(cpu) | Duty::Spare(cpu) = worker.duty
+                && (worker.addressee.thread.affinity()).is_ok_and(|has| has != cpu.into())
+            {
+                self.pin_again(cpu);
+            }
+        }
+    }
+
     /// A worker that holds a thread or the task's sockets goes before Danian's choice.
     fn choose(&mut self, cpu: CpuId) -> Option<Pick> {
         let holds_work = |id: &WorkerId| match self.workers[id.index()].duty {

@@ -184,6 +184,12 @@ impl Scheduler {
         self.pass(now());
     }
 
+    /// Repairs what Linux has undone of the module's pinning. Returns whether its events have stopped.
+    pub fn audit_ksched(&mut self) -> bool {
+        self.crews.iter_mut().flatten().for_each(Crew::mend_pins);
+        self.courier.take_failed_sample()
+    }
+
     /// Whether a task has work and no CPU for it.
     pub fn is_denied(&self, task: TaskId) -> bool {
         self.allocator.denied(task)
