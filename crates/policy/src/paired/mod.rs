@@ -89,6 +89,9 @@ impl PauseController {
     /// Forgets a task, before the allocator does.
     pub fn remove(&mut self, allocator: &mut Allocator, task: TaskId) {
         self.suspects.retain(|suspect| suspect.task != task);
+        if !self.suspects.iter().any(Suspect::has_record) {
+            self.services.iter_mut().for_each(Speedometer::forget_harm);
+        }
         if let Some(place) = self.services.iter().position(|meter| meter.task == task) {
             self.services.remove(place);
             self.let_all_go(allocator);

@@ -165,7 +165,7 @@ impl Speedometer {
         let (slowdown, length) = (level / self.usual - 1.0, self.window.min(MEMORY).0 as f64);
         self.din *= 1.0 - length / FADING.0 as f64;
         if self.closed >= self.harm_until {
-            self.harm = 0.0;
+            self.forget_harm();
         }
         let aim = self.tolerance * AIM;
         self.excess = (self.excess + (slowdown - aim) * length).clamp(0.0, ARREARS.0 as f64 * aim);
@@ -224,6 +224,11 @@ impl Speedometer {
             false => cost,
         };
         self.harm_until = self.closed + GRUDGE;
+    }
+
+    /// For when no job is suspected any more.
+    pub fn forget_harm(&mut self) {
+        self.harm = 0.0;
     }
 
     /// What costs are divided by before they are judged.
