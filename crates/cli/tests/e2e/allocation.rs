@@ -1,4 +1,4 @@
-//! CPUs move between real tasks as the policy says.
+//! CPUs move between real tasks as the policy says. These also run in the VM, with and without KSCHED.
 
 use crate::rig::*;
 use crate::service::Service;
@@ -114,16 +114,6 @@ fn a_displaced_thread_moves_to_the_cpu_that_is_free() {
             .iter()
             .any(|(cpus, _)| *cpus == spare.into())
     );
-}
-
-#[test]
-fn a_batch_job_that_arrives_on_a_full_machine_is_not_starved() {
-    let rig = Rig::on_one_cpu().started(&["--no-real-time"]);
-    let service = Service::start(&rig, 0, 1);
-    service.set_busy(true);
-    rig.await_task("service", "has the CPU", |task| task.cpus == rig.cpus);
-    // It is not launched, so its main thread is free to report on another CPU.
-    compute(&mut rig.command(&[])).await_work();
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod crash;
 mod doctor;
 mod explain;
 mod groups;
+mod made_up_pmu;
 mod pauses;
 mod plain;
 mod policies;

@@ -2,6 +2,7 @@
 
 use crate::groups::*;
 use crate::rig::*;
+use crate::service::Service;
 use cotenant_abi::status::Priority;
 use cotenant_host::sched::{SchedClass, cpu_time};
 use cotenant_host::{Host, cgroup};
@@ -168,4 +169,14 @@ fn without_root_jobs_from_another_terminal_are_kept_off_the_services_cpu() {
 
     drop((cache, native));
     wait_until("the fence is lifted", || settings(plain)[0].0 == rig.cpus);
+}
+
+#[test]
+fn a_batch_job_that_arrives_on_a_full_machine_is_not_starved() {
+    let rig = Rig::on_one_cpu().started(&["--no-real-time"]);
+    let service = Service::start(&rig, 0, 1);
+    service.set_busy(true);
+    rig.await_task("service", "has the CPU", |task| task.cpus == rig.cpus);
+    // It is not launched, so its main thread is free to report on another CPU.
+    compute(&mut rig.command(&[])).await_work();
 }

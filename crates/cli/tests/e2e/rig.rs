@@ -4,8 +4,8 @@ use cotenant_abi::client;
 use cotenant_abi::protocol::{Reply, Request};
 use cotenant_abi::status::{Status, TaskStatus};
 use cotenant_base::{CpuId, CpuSet};
-use cotenant_host::Host;
 use cotenant_host::sched::{SchedClass, Thread};
+use cotenant_host::{Host, ksched};
 use rustix::process::{Pid, Signal};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -273,6 +273,15 @@ impl Rig {
 
     pub fn start_daemon(&mut self, options: &[&str]) {
         self.start_daemon_by(self.daemon_command(options));
+        // Or a test would pass over the wrong back end.
+        if EMULATED && !options.contains(&"--no-ksched") && !options.contains(&"--observe") {
+            let (handover, is_loaded) = (self.status().handover, std::fs::exists(ksched::DEVICE));
+            assert_eq!(
+                handover.ksched.is_some(),
+                is_loaded.unwrap(),
+                "{handover:?}"
+            );
+        }
     }
 
     pub fn start_daemon_by(&mut self, mut command: Command) {
@@ -352,7 +361,7 @@ impl Rig {
             .unwrap()
             .reply
         {
-            Reply::Status { status } => status,
+            Reply::Status { status } => *status,
             other => panic!("{other:?}"),
         }
     }

@@ -1,7 +1,8 @@
 //! The `cotenant` program as root on eight CPUs, in the machine that `scripts/vm-test` boots.
 //!
 //! Every test runs under cgroup v2. One with `any_layout` in its path runs under the other layouts too.
-//! Those in `siblings` run only under the hybrid layout, whose boot has time to spare.
+//! Those in `siblings` run only under the hybrid layout, whose boot has time to spare. The boot
+//! with the KSCHED module runs `ksched`, and again those that have a task on the runtime.
 
 mod allocation;
 mod any_layout;
@@ -13,7 +14,12 @@ mod crash;
 mod elfen;
 #[path = "../e2e/groups.rs"]
 mod groups;
+#[path = "../e2e/allocation.rs"]
+mod handover;
+mod ksched;
 mod machine;
+#[path = "../e2e/made_up_pmu.rs"]
+mod made_up_pmu;
 mod plain;
 mod priority;
 #[expect(dead_code, reason = "it is shared with the e2e tests")]
