@@ -19,18 +19,18 @@ fn on_cpu_0() {
 #[test]
 fn none_of_a_hundred_thousand_reallocations_is_lost() {
     on_cpu_0();
-    let (ksched, cpus) = (claim(), Vec::from_iter(cpus("1-6").iter()));
-    // With one CPU more than tasks, each turn also idles one and takes up one that is idle.
-    let mut rotation = Rotation::start(5, &cpus, Some(&ksched)).unwrap();
-    for _ in 0..20_000 {
-        rotation.turn().unwrap();
-        rotation.await_moves().unwrap();
+    let (ksched, cpus) = (claim(), Vec::from_iter(cpus("1-7").iter()));
+    // With fewer tasks than CPUs, each turn also idles one and takes up one that is idle.
+    for (tasks, turns) in [(5, 2500), (7, 12_500)] {
+        let mut rotation = Rotation::start(tasks, &cpus, Some(&ksched)).unwrap();
+        for _ in 0..turns {
+            rotation.turn().unwrap();
+            rotation.await_moves().unwrap();
+        }
+        let traffic = rotation.courier.traffic();
+        let is_whole = traffic.commands >= tasks as u64 * turns && traffic.detours == 0;
+        assert!(is_whole, "{traffic:?}");
     }
-    let traffic = rotation.courier.traffic();
-    assert!(
-        traffic.commands >= 120_000 && traffic.detours == 0,
-        "{traffic:?}"
-    );
 }
 
 #[test]
