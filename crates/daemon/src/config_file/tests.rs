@@ -27,7 +27,7 @@ fn every_setting_is_read_and_paths_are_from_the_files_folder() {
                 observe = true\nlc_group = 50\nsocket = './run/s'\nstate_dir = '/run/c'\n\
                 bandwidth_threshold = '25 GB/s'\npolicy = 'elfen-idle'\ninterference = 'Off'\n\
                 task_counters = true\ncounters_sysroot = 'copy'";
-    let note = "/etc/c.toml:10: `bandwidth_threshold` has no effect with `interference = \"off\"`";
+    let note = "/etc/c.toml:11: `bandwidth_threshold` has no effect with `interference = \"off\"`";
     let expected = ConfigFile {
         cpus: "0-3,8".parse().ok(),
         scheduler_cpu: Some(SchedulerCpu::On(CpuId(0))),
