@@ -5,6 +5,8 @@
 
 use crate::census::with_descendants;
 use crate::core_sched::CookieChange;
+use crate::cpufreq::CapChange;
+use crate::resctrl::GroupChange;
 use crate::sched::{self, SchedClass, Thread};
 use crate::{FamilyChange, Host, Mark, Own, Process, StopChange, cgroup, failed};
 use cotenant_base::CpuSet;
@@ -42,6 +44,12 @@ pub enum Change {
         /// The weight that it had, which Linux forgets.
         weight: String,
     },
+    /// A cgroup's quota or CPUs were set.
+    CgroupSetting(cgroup::SettingChange),
+    /// A resctrl group was made, or was given members.
+    Resctrl(GroupChange),
+    /// The frequency of some CPUs was capped.
+    FrequencyCap(CapChange),
     /// Threads were given a core-scheduling cookie.
     Cookie(CookieChange),
     /// The daemon's socket was made.
@@ -175,6 +183,9 @@ impl Change {
             Self::Threads(change) => change.undo(host),
             Self::Family(change) => change.undo(host),
             Self::Cookie(change) => change.undo(host),
+            Self::CgroupSetting(change) => change.undo(),
+            Self::Resctrl(change) => change.undo(),
+            Self::FrequencyCap(change) => change.undo(),
             Self::Frozen { cgroup } => cgroup::set_frozen(cgroup, false),
             Self::Stopped(change) => {
                 change.undo(host);

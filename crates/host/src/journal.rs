@@ -58,6 +58,31 @@ struct Record<T> {
     change: T,
 }
 
+/// Writes one entry, for a holder that has no reference to the journal.
+#[derive(Debug)]
+pub(crate) struct Pen {
+    boot: String,
+    file: PathBuf,
+}
+
+impl Pen {
+    pub fn write(&self, change: &Change) -> io::Result<()> {
+        let record = Record {
+            version: VERSION,
+            boot: self.boot.clone(),
+            change,
+        };
+        let (draft, text) = (
+            self.file.with_extension("draft"),
+            serde_json::to_vec(&record)?,
+        );
+        let written = fs::write(&draft, text).and_then(|()| fs::rename(&draft, &self.file));
+        let written = written.inspect_err(|_| drop(fs::remove_file(&draft)));
+        let folder = self.file.parent().unwrap_or(&self.file);
+        written.map_err(|cause| failed("write the journal in", folder, cause))
+    }
+}
+
 /// A state folder's journal, held against all other processes.
 pub struct Journal {
     host: Host,
@@ -127,18 +152,25 @@ impl Journal {
 
     /// Replaces an entry, before its change is widened.
     pub fn amend(&self, entry: &Entry, change: &Change) -> io::Result<()> {
-        let record = Record {
-            version: VERSION,
+        self.pen(entry).write(change)
+    }
+
+    pub(crate) fn pen(&self, entry: &Entry) -> Pen {
+        Pen {
             boot: self.boot.clone(),
-            change,
+            file: self.file(entry),
+        }
+    }
+
+    /// The changes of this boot that can be understood, the earliest first.
+    pub(crate) fn changes(&self) -> io::Result<Vec<(Entry, Change)>> {
+        let change = |entry: Entry| {
+            let text = fs::read(self.file(&entry)).ok()?;
+            let record: Record<Change> = serde_json::from_slice(&text).ok()?;
+            (record.boot == self.boot && record.version <= VERSION)
+                .then_some((entry, record.change))
         };
-        let (draft, text) = (
-            self.file(entry).with_extension("draft"),
-            serde_json::to_vec(&record)?,
-        );
-        let written = fs::write(&draft, text).and_then(|()| fs::rename(&draft, self.file(entry)));
-        let written = written.inspect_err(|_| drop(fs::remove_file(&draft)));
-        written.map_err(|cause| failed("write the journal in", &self.folder, cause))
+        Ok(self.entries()?.into_iter().filter_map(change).collect())
     }
 
     /// Undoes a change and strikes it out. If that fails, it stays for [`Journal::restore`].

@@ -1,5 +1,5 @@
-//! Linux as data and actuators: topology, processes, scheduling settings, cgroups, and the journal
-//! that undoes every change to them.
+//! Linux as data and actuators: topology, processes, scheduling settings, cgroups, resctrl, cpufreq,
+//! NUMA, and the journal that undoes every change to them.
 
 mod arch;
 mod caches;
@@ -8,13 +8,16 @@ pub mod cgroup;
 mod change;
 pub mod core_sched;
 pub mod counters;
+pub mod cpufreq;
 mod family;
 mod journal;
 pub mod ksched;
 mod mark;
 mod memory;
+pub mod numa;
 mod pause;
 mod process;
+pub mod resctrl;
 pub mod sched;
 pub mod topology;
 
@@ -60,6 +63,16 @@ impl Host {
 fn read(path: &Path) -> io::Result<String> {
     let bytes = std::fs::read(path).map_err(|cause| failed("read", path, cause))?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Never creates the file, so that a path which is not what it was taken for is left as it was.
+fn write(file: &Path, value: &str) -> io::Result<()> {
+    let opened = std::fs::File::options()
+        .write(true)
+        .truncate(true)
+        .open(file);
+    let written = opened.and_then(|mut file| io::Write::write_all(&mut file, value.as_bytes()));
+    written.map_err(|cause| failed("write", file, cause))
 }
 
 fn failed(verb: &str, path: &Path, cause: io::Error) -> io::Error {

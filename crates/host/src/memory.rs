@@ -46,7 +46,7 @@ impl Host {
 }
 
 /// The number that follows `name` at the start of a line.
-fn field(text: &str, name: &str) -> Option<u64> {
+pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
     text.lines().find_map(|line| {
         let mut words = line.split_whitespace();
         words.next().filter(|word| *word == name)?;

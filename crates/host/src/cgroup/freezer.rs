@@ -1,7 +1,6 @@
 //! Freezing a cgroup, in v2 or under v1's freezer.
 
-use super::write;
-use crate::read;
+use crate::{read, write};
 use std::io;
 use std::path::{Path, PathBuf};
 

@@ -1,14 +1,20 @@
 //! cgroups, v1 and v2: finding them, and reading and writing their files.
 
+mod cpuset;
 mod freezer;
 mod group;
+mod quota;
+mod setting;
 mod tree;
 
+pub use cpuset::Cpuset;
 pub use freezer::{can_freeze, is_frozen, set_frozen};
 pub use group::Group;
+pub use quota::Quota;
+pub use setting::{Check, SettingChange};
 pub use tree::{Place, Tree, Trees};
 
-use crate::{failed, read};
+use crate::{failed, read, write};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -91,14 +97,4 @@ fn children(cgroup: &Path) -> io::Result<Vec<PathBuf>> {
         .flatten()
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     Ok(folders.map(|entry| entry.path()).collect())
-}
-
-/// Never creates the file, so that a path which is no cgroup is left as it was.
-fn write(file: &Path, value: &str) -> io::Result<()> {
-    let opened = std::fs::File::options()
-        .write(true)
-        .truncate(true)
-        .open(file);
-    let written = opened.and_then(|mut file| io::Write::write_all(&mut file, value.as_bytes()));
-    written.map_err(|cause| failed("write", file, cause))
 }

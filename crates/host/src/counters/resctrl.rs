@@ -5,6 +5,7 @@
 
 use super::scaling::{Rate, Reading};
 use super::{Result, entries, text, unavailable};
+use crate::resctrl::files;
 use cotenant_base::{CpuId, NodeId, Topology};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -22,7 +23,7 @@ pub(super) struct Mbm {
 
 impl Mbm {
     pub fn find(root: &Path, machine: &Topology) -> Result<Self> {
-        let mount = root.join("sys/fs/resctrl");
+        let mount = root.join(files::MOUNT);
         if !mount.join("info").is_dir() {
             return unavailable("resctrl is not mounted");
         }
@@ -57,7 +58,7 @@ impl Mbm {
 
     /// Other tools make and remove groups at any time, so they are listed anew.
     pub fn read(&mut self) {
-        let mut groups = entries(&self.mount);
+        let mut groups = files::groups(&self.mount);
         groups.push(self.mount.clone());
         groups.retain(|group| group.join("mon_data").is_dir());
         self.rates.retain(|group, _| groups.contains(group));
@@ -65,9 +66,7 @@ impl Mbm {
             let unknown = || vec![Rate::default(); self.files.len()];
             let rates = self.rates.entry(group.clone()).or_insert_with(unknown);
             for (rate, (_, file)) in rates.iter_mut().zip(&self.files) {
-                // It may be `Unavailable` or `Error` (`rdtgroup_mondata_show` in
-                // `arch/x86/kernel/cpu/resctrl/ctrlmondata.c`), after which it may start again from 0.
-                let count = text(group.join(file)).and_then(|text| text.parse().ok());
+                let count = files::count(&group.join(file));
                 let time = self.epoch.elapsed().as_nanos() as u64;
                 rate.update(count.map(|count| Reading {
                     count,

@@ -1,0 +1,119 @@
+//! The cache whose ways are allotted: the L3, or on a host that cannot split that, the L2.
+
+use super::files;
+use super::schemata::{self, Schemata};
+use crate::read;
+use serde::Serialize;
+use std::io;
+use std::path::Path;
+
+/// In order of preference. With code and data prioritisation (CDP) a cache has two masks.
+const RESOURCES: [&[&str]; 4] = [
+    &["L3"],
+    &["L3CODE", "L3DATA"],
+    &["L2"],
+    &["L2CODE", "L2DATA"],
+];
+
+/// One cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Domain {
+    /// Linux's id for it. There may be gaps.
+    pub id: u32,
+    /// The size of one way, if Linux tells it.
+    pub bytes_per_way: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Cache {
+    resources: &'static [&'static str],
+    pub domains: Vec<Domain>,
+    pub all: u64,
+    /// The widest run of ways that no group has to itself.
+    pub usable: u64,
+    /// The ways that devices fill too.
+    pub shareable: u64,
+    pub min_ways: u8,
+}
+
+impl Cache {
+    pub fn read(mount: &Path, root: &Schemata) -> io::Result<Option<Self>> {
+        let is_listed = |name: &&str| root.values(name).next().is_some();
+        let Some(resources) = RESOURCES.into_iter().find(|all| all.iter().all(is_listed)) else {
+            return Ok(None);
+        };
+        let (first, sizes) = (resources[0], Schemata::sizes(mount));
+        // `size` is that of the root's own mask, which need not be the whole cache.
+        let domain = |(id, mask): (u32, u64)| Domain {
+            id,
+            bytes_per_way: (sizes.values(first).find(|(other, _)| *other == id))
+                .and_then(|(_, bytes)| bytes.checked_div(mask.count_ones().into()))
+                .filter(|bytes| *bytes > 0),
+        };
+        let mut cache = Self {
+            resources,
+            domains: root.values(first).map(domain).collect(),
+            all: files::info(mount, first, "cbm_mask", 16)?,
+            usable: 0,
+            shareable: files::info(mount, first, "shareable_bits", 16).unwrap_or(0),
+            min_ways: files::info(mount, first, "min_cbm_bits", 10)?.clamp(1, 64) as u8,
+        };
+        let mut groups = files::groups(mount);
+        groups.push(mount.into());
+        groups.retain(|group| {
+            let mode = read(&group.join("mode")).unwrap_or_default();
+            matches!(mode.trim(), "exclusive" | "pseudo-locked")
+        });
+        let reserved = (groups.iter()).fold(0, |ways, group| ways | cache.ways_of(group));
+        cache.usable = widest_run(cache.all & !reserved);
+        Ok(Some(cache))
+    }
+
+    /// `L3` or `L2`.
+    pub fn level(&self) -> &'static str {
+        &self.resources[0][..2]
+    }
+
+    /// The ways that a group may fill in any domain.
+    pub fn ways_of(&self, group: &Path) -> u64 {
+        let schemata = Schemata::of(group).unwrap_or_default();
+        let masks = self.resources.iter().flat_map(|name| schemata.values(name));
+        masks.fold(0, |ways, (_, mask)| ways | mask)
+    }
+
+    pub fn lines(&self, ways: Option<u64>) -> impl Iterator<Item = String> {
+        let mask = format!("{:x}", ways.unwrap_or(self.usable));
+        let ids = || self.domains.iter().map(|domain| domain.id);
+        (self.resources.iter()).map(move |name| schemata::line(name, ids(), &mask))
+    }
+
+    pub fn mask(&self, schemata: &Schemata) -> Option<u64> {
+        let (_, mask) = schemata.values(self.resources[0]).next()?;
+        (mask != self.usable).then_some(mask)
+    }
+}
+
+/// The lowest `count` bits that are set in `ways`.
+pub(super) fn lowest(ways: u64, count: u8) -> u64 {
+    let bits = (0..u64::BITS).map(|bit| ways & 1 << bit);
+    bits.filter(|bit| *bit != 0).take(count.into()).sum()
+}
+
+fn widest_run(mut ways: u64) -> u64 {
+    let mut widest = 0u64;
+    while ways != 0 {
+        let run = lowest(ways, (ways >> ways.trailing_zeros()).trailing_ones() as u8);
+        if run.count_ones() > widest.count_ones() {
+            widest = run;
+        }
+        ways &= !run;
+    }
+    widest
+}
+
+#[test]
+fn the_widest_run_is_found_anywhere_in_a_mask() {
+    let runs = [0, 0b1, 0b1110_0110, 0b0110_1111, u64::MAX].map(widest_run);
+    assert_eq!(runs, [0, 0b1, 0b1110_0000, 0b1111, u64::MAX]);
+}
