@@ -9,6 +9,7 @@ mod doctor;
 mod explain;
 mod load;
 mod output;
+mod partition;
 mod provisioning;
 mod restore;
 mod run;
@@ -41,6 +42,7 @@ enum Command {
     Explain(explain::Args),
     Doctor(doctor::Args),
     Calibrate(calibrate::Args),
+    Partition(partition::Args),
     Restore(restore::Args),
     Check(check::Args),
     Load(load::Args),
@@ -80,6 +82,7 @@ fn main() -> ExitCode {
         Command::Explain(args) => explain::run(args),
         Command::Restore(args) => restore::run(args),
         Command::Calibrate(args) => calibrate::run(args),
+        Command::Partition(args) => partition::run(args),
         Command::Check(args) => check::run(args),
         Command::Load(args) => load::run(args),
         Command::Workload(args) => workload::run(args),

@@ -1,12 +1,12 @@
 //! `cotenant restore`.
 
-use crate::output;
+use crate::{output, partition};
 use cotenant_abi::client::default_state_dir;
 use cotenant_host::{Host, Journal, Restored};
 use serde::Serialize;
 use std::path::PathBuf;
 
-/// Undo what a dead daemon changed on this host
+/// Undo what a dead daemon or `partition apply` changed on this host
 #[derive(clap::Args)]
 pub struct Args {
     /// The daemon's state folder
@@ -25,10 +25,14 @@ struct Report<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let restored = match Journal::exists_in(&args.state_dir) {
-        true => Journal::open(Host::this(), &args.state_dir)?.restore()?,
-        false => Restored::default(),
-    };
+    let mut restored = Restored::default();
+    for folder in [&args.state_dir, &partition::journal_folder(&args.state_dir)] {
+        if Journal::exists_in(folder) {
+            let Restored { undone, failures } = Journal::open(Host::this(), folder)?.restore()?;
+            restored.undone += undone;
+            restored.failures.extend(failures);
+        }
+    }
     output::report(
         args.json,
         &Report {

@@ -13,7 +13,7 @@ use std::path::Path;
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     InUse,
-    /// There, but only needed without a better one.
+    /// There, but only needed without a better one, or when it is asked for.
     Standby,
     Missing,
     /// It cannot be told from a copy of the machine's files.

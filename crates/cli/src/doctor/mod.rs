@@ -1,6 +1,7 @@
 //! `cotenant doctor`: the machine's topology, and which mechanisms Cotenant can use on it.
 
 mod interference;
+mod isolation;
 mod mechanisms;
 
 use crate::{Exit, output};
@@ -44,6 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return Err(Exit::bad_input(format!("{counters:?} is not a folder")));
     }
     mechanisms.extend(interference::examine(counters, &topology, live));
+    mechanisms.extend(isolation::examine(&host, &topology, live));
     let (cgroups, autogroups) = (cgroup_layout(&host), host.has_autogroups());
     let report = json!({
         "version": 1,

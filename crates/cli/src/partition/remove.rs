@@ -1,0 +1,45 @@
+//! `cotenant partition remove`.
+
+use super::{State, Sysroot};
+use crate::output;
+use cotenant_host::resctrl::{BE_GROUP, LC_GROUP};
+use serde_json::json;
+
+/// Remove the groups that `apply` made, which gives their members the whole cache again
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    sysroot: Sysroot,
+    #[command(flatten)]
+    state: State,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let is_this_host = args.sysroot.sysroot.is_none();
+    let resctrl = match args.sysroot.open() {
+        Err(_) if is_this_host => None,
+        opened => Some(opened?),
+    };
+    let mut removed = 0;
+    if let Some(resctrl) = resctrl {
+        let has_groups = resctrl.has_group(LC_GROUP) || resctrl.has_group(BE_GROUP);
+        if has_groups || args.state.has_journal() {
+            removed += resctrl.remove(&args.state.journal()?)?;
+        }
+    }
+    // What is left was applied under a --sysroot. One that is named limits the removal to itself.
+    if is_this_host && args.state.has_journal() {
+        let restored = args.state.journal()?.restore()?;
+        let failures = restored.failures.join("\n");
+        anyhow::ensure!(failures.is_empty(), "{failures}");
+        removed += restored.undone;
+    }
+    let report = json!({ "version": 1, "removed": removed });
+    output::report(args.json, &report, || match removed {
+        0 => "There is no partition to remove.\n".into(),
+        _ => format!("Removed {removed} group(s).\n"),
+    })
+}
