@@ -140,6 +140,7 @@ impl Allocator {
             spare_cpus: CpuSet::EMPTY,
             allowed,
             open: allowed,
+            admitted_to: allowed,
         });
         ledger.review_trust();
         homes.iter().for_each(|cpu| ledger.make_home(id, cpu));
@@ -155,7 +156,7 @@ impl Allocator {
         let tasks = ledger.tasks.len();
         ledger
             .commands
-            .reserve(12 * ledger.topology.cpus().len() + 4 * tasks);
+            .reserve(12 * ledger.topology.cpus().len() + 10 * tasks);
         self.hopefuls.reserve(tasks);
         self.locked_out.reserve(tasks);
         Ok(id)

@@ -1,6 +1,6 @@
 //! What flows out of a policy.
 
-use cotenant_base::{CpuId, TaskId};
+use cotenant_base::{CpuId, NodeId, Share, TaskId};
 
 /// What the policy wants done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,5 +45,32 @@ pub enum Command {
         task: TaskId,
         /// The clock.
         mhz: u32,
+    },
+    /// Have the hardware slow the task's requests to memory. It starts at 100.
+    Bandwidth {
+        /// Which task.
+        task: TaskId,
+        /// How much of its full rate each of its CPUs is left.
+        percent: u8,
+    },
+    /// Limit the task's CPU time, over all its CPUs. It starts with no limit.
+    Quota {
+        /// Which task.
+        task: TaskId,
+        /// The limit.
+        cpus: Option<Share>,
+    },
+    /// Keep even the task's threads that have no grant within
+    /// [`Allocator::confinement`](crate::Allocator::confinement), which has changed.
+    Confine {
+        /// Which task.
+        task: TaskId,
+    },
+    /// Move a BE task's memory.
+    Migrate {
+        /// Which task.
+        task: TaskId,
+        /// Where to.
+        node: NodeId,
     },
 }

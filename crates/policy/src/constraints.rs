@@ -6,7 +6,7 @@ use crate::ledger::Ledger;
 use crate::selection::{Selection, Words};
 use crate::task::Cap;
 use crate::{Allocator, Command, Decision};
-use cotenant_base::{Class, CpuId, CpuSet, Nanos, TaskId};
+use cotenant_base::{Class, CpuId, CpuSet, Nanos, NodeId, Share, TaskId};
 
 impl Allocator {
     /// Caps a task at `limit` CPUs, revoking its worst-placed ones if it has more. It never cuts
@@ -16,7 +16,7 @@ impl Allocator {
         self.enforce_limits(task);
     }
 
-    /// The same for paired pauses. The lower of the two holds.
+    /// The same for paired pauses and solo runs. The lower of the two holds.
     pub(crate) fn restrain(&mut self, task: TaskId, limit: Option<u32>) {
         self.ledger.task_mut(task).restraint = limit;
         self.enforce_limits(task);
@@ -81,6 +81,34 @@ impl Allocator {
         }
     }
 
+    /// Keeps a task to its homes and to these CPUs, of those that it was admitted to. If that would
+    /// leave it none, it has them all.
+    pub fn confine(&mut self, task: TaskId, cpus: CpuSet) {
+        let entry = self.ledger.task_mut(task);
+        let allowed = Some(cpus & entry.admitted_to | entry.homes).filter(|cpus| !cpus.is_empty());
+        let allowed = allowed.unwrap_or(entry.admitted_to);
+        if std::mem::replace(&mut entry.allowed, allowed) == allowed {
+            return;
+        }
+        for cpu in (entry.spare_cpus - allowed).iter() {
+            self.ledger.revoke_because(task, cpu, Cause::Policy);
+        }
+        self.ledger.reopen(task);
+        self.enforce_limits(task);
+        self.ledger.commands.push(Command::Confine { task });
+    }
+
+    /// Asks for a [`Command::Migrate`], and takes the task's memory to be on that node from now on.
+    pub fn migrate(&mut self, task: TaskId, node: NodeId) {
+        let ledger = &mut self.ledger;
+        assert_eq!(ledger.task(task).spec.class, Class::Be, "only a job moves");
+        (0..ledger.nodes.len()).for_each(|index| ledger.set_cap(task, index, None));
+        let index = ledger.nodes.iter().position(|(id, _)| *id == node);
+        let entry = ledger.task_mut(task);
+        (entry.memory, entry.near, entry.spec.node) = (index, index, Some(node));
+        ledger.commands.push(Command::Migrate { task, node });
+    }
+
     /// Says whether the kernel runs LC tasks in preference to this BE task. One that does not give
     /// way is kept off home CPUs while there are others, and is never left under a running owner.
     pub fn set_gives_way(&mut self, task: TaskId, gives_way: bool) {
@@ -110,6 +138,17 @@ impl Allocator {
     /// Asks for a [`Command::Frequency`].
     pub fn set_frequency(&mut self, task: TaskId, mhz: u32) {
         self.ledger.commands.push(Command::Frequency { task, mhz });
+    }
+
+    /// Asks for a [`Command::Bandwidth`].
+    pub fn set_bandwidth(&mut self, task: TaskId, percent: u8) {
+        assert!((1..=100).contains(&percent), "a task needs some bandwidth");
+        (self.ledger.commands).push(Command::Bandwidth { task, percent });
+    }
+
+    /// Asks for a [`Command::Quota`].
+    pub fn set_quota(&mut self, task: TaskId, cpus: Option<Share>) {
+        self.ledger.commands.push(Command::Quota { task, cpus });
     }
 }
 

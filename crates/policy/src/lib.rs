@@ -4,7 +4,8 @@
 //! - [`Allocator`] decides which task runs on which CPU (Caladan's Algorithm 1).
 //! - [`BandwidthController`] and [`HyperthreadController`] constrain it (Algorithms 2 and 3).
 //! - [`PauseController`] does so on a machine with no counters.
-//! - A [`Policy`] puts such parts together. [`PolicyName`] makes the ones that come with Cotenant.
+//! - A [`Policy`] puts such parts together. [`PolicyName`] makes the ones that come with Cotenant,
+//!   among them `his` and `hybrid`, which also divide the cache and act in fifths of a second.
 //! - [`WorkerPicker`] decides which of the task's workers takes that CPU (Danian).
 //! - [`Sizer`] decides when an unmodified program gives a CPU back.
 //! - [`Throttle`] and [`Relief`] keep a batch job between its maximum and its minimum.
@@ -33,6 +34,8 @@ mod caladan;
 mod command;
 mod constraints;
 pub mod decisions;
+mod his;
+mod hybrid;
 mod hyperthread;
 mod ledger;
 mod meter;
@@ -40,6 +43,7 @@ mod name;
 mod paired;
 mod picker;
 mod policy;
+mod profiler;
 mod queries;
 mod score;
 mod selection;
@@ -64,6 +68,7 @@ pub use name::{PolicyName, UnknownPolicy};
 pub use paired::PauseController;
 pub use picker::{Pick, WorkerPicker};
 pub use policy::{Policy, Settings};
+pub use profiler::PROFILE_INTERVAL;
 pub use shortfall::Obstacle;
-pub use signals::{Sample, Served, Signals};
+pub use signals::{Counts, Sample, Served, Signals};
 pub use sizing::{Advice, SIZING_WINDOW, Sizer};

@@ -2,6 +2,8 @@
 
 use crate::baselines::{Borrow, Elfen, Heracles, Parties, Shenango, Static};
 use crate::caladan::Caladan;
+use crate::his::His;
+use crate::hybrid::Hybrid;
 use crate::{Policy, Settings};
 use cotenant_base::{Topology, closest};
 use serde::{Serialize, Serializer};
@@ -27,6 +29,10 @@ pub enum PolicyName {
     Parties,
     /// Partitions that follow tail latency, load and bandwidth, over seconds.
     Heracles,
+    /// Cache ways, clocks, CPUs and nodes that follow each service's slowdown against a solo run.
+    His,
+    /// `Caladan`, and a few cache ways for each batch job that has no use for more.
+    Hybrid,
 }
 
 impl PolicyName {
@@ -39,6 +45,8 @@ impl PolicyName {
         Self::ElfenBudget,
         Self::Parties,
         Self::Heracles,
+        Self::His,
+        Self::Hybrid,
     ];
 
     /// The policy, for an allocator with this topology.
@@ -51,6 +59,8 @@ impl PolicyName {
             Self::ElfenBudget => Box::new(Elfen::new(topology, Borrow::Budget)),
             Self::Parties => Box::new(Parties::new(topology, settings)),
             Self::Heracles => Box::new(Heracles::new(topology, settings)),
+            Self::His => Box::new(His::new(topology, settings)),
+            Self::Hybrid => Box::new(Hybrid::new(topology, settings)),
         }
     }
 
@@ -64,6 +74,8 @@ impl PolicyName {
             Self::ElfenBudget => "elfen-budget",
             Self::Parties => "parties",
             Self::Heracles => "heracles",
+            Self::His => "his",
+            Self::Hybrid => "hybrid",
         }
     }
 }

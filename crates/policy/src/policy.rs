@@ -15,7 +15,12 @@ pub struct Settings {
     pub cache_ways: u32,
     /// The lowest and the highest clock in MHz, if it can be set.
     pub frequencies: Option<(u32, u32)>,
-    /// How often a policy that steers by tail latency decides, in place of its published interval.
+    /// Whether the hardware can slow a task's requests to memory.
+    pub bandwidth_limits: bool,
+    /// Whether a task's CPU time can be limited.
+    pub quotas: bool,
+    /// How often a policy that steers by tail latency or by profiles decides, in place of its
+    /// published interval.
     pub interval: Option<Nanos>,
 }
 

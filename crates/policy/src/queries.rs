@@ -87,6 +87,11 @@ impl Allocator {
 
     /// The managed CPUs that a task was admitted to.
     pub fn allowed(&self, task: TaskId) -> CpuSet {
+        self.ledger.task(task).admitted_to
+    }
+
+    /// Those of them that it is [confined](Self::confine) to.
+    pub fn confinement(&self, task: TaskId) -> CpuSet {
         self.ledger.task(task).allowed
     }
 

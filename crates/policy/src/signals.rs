@@ -20,6 +20,22 @@ pub struct Served {
     pub time: Nanos,
 }
 
+/// What a task's threads have done since some moment in the past. `None` is not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// When this was read.
+    pub at: Nanos,
+    /// Their CPU time.
+    pub time: Nanos,
+    /// The instructions that they have retired.
+    pub instructions: Option<u64>,
+    /// Their requests to the last-level cache.
+    pub cache_references: Option<u64>,
+    /// Those that it could not answer.
+    pub cache_misses: Option<u64>,
+}
+
 /// What a machine can tell a policy. Each answer is `None` where it cannot, and may be late or wrong.
 pub trait Signals {
     /// When the request that is running on the CPU began to run there.
@@ -45,6 +61,12 @@ pub trait Signals {
 
     /// A service's own speed. It is asked for as often as every 50 µs.
     fn served(&self, _task: TaskId) -> Option<Served> {
+        None
+    }
+
+    /// A task's own counters, as they were last read. That should be once in each
+    /// [`PROFILE_INTERVAL`](crate::PROFILE_INTERVAL) or more often.
+    fn counts(&self, _task: TaskId) -> Option<Counts> {
         None
     }
 

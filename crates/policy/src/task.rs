@@ -42,7 +42,7 @@ pub(crate) struct Task {
     pub serial: u64,
     /// Its guarantee is the number of its homes.
     pub spec: TaskSpec,
-    /// The most CPUs that it may have, by the policy or its driver and by paired pauses.
+    /// The most CPUs that it may have, by the policy or its driver, and while it is being measured.
     pub limit: Option<u32>,
     pub restraint: Option<u32>,
     /// As places in `Ledger::nodes`: the node that it declared, and the one that it prefers, which
@@ -61,10 +61,12 @@ pub(crate) struct Task {
     pub unmitigated: [Nanos; Obstacle::ALL.len()],
     pub homes: CpuSet,
     pub spare_cpus: CpuSet,
-    /// The managed CPUs that it can run on.
+    /// The managed CPUs that it can run on, as far as the policy has not confined it.
     pub allowed: CpuSet,
     /// Those of them on which no cap keeps it from growing.
     pub open: CpuSet,
+    /// What `allowed` was when it was admitted.
+    pub admitted_to: CpuSet,
 }
 
 impl Task {

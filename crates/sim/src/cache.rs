@@ -2,7 +2,8 @@
 //!
 //! A task spreads what it would keep over the ways that it may use. Where a way is asked for more
 //! than it holds, every task keeps the same share of its wish. That does not depend on how many CPUs
-//! a task has, as the Caladan paper observes in section 4.1.
+//! a task has, as the Caladan paper observes in section 4.1. Its misses grow with the part of its
+//! hot set that it loses.
 
 use crate::{Machine, Profile};
 
@@ -17,12 +18,13 @@ pub(crate) fn miss_factors(machine: &Machine, tenants: &[(Profile, u32)]) -> Vec
         ways(*mask).for_each(|way| wished[way] += each);
     }
     let factor = |(profile, mask): &(Profile, u32)| {
-        if profile.cache == 0 {
+        let hot = profile.hot.unwrap_or(u64::MAX).min(profile.cache);
+        if hot == 0 {
             return 1.0;
         }
         let shares = ways(*mask).map(|way| (way_size / wished[way]).min(1.0));
         let kept = shares.sum::<f64>() / ways(*mask).count().max(1) as f64;
-        let alone = (size / profile.cache as f64).min(1.0);
+        let alone = size.min(hot as f64) / profile.cache as f64;
         1.0 + (profile.uncached_misses - 1.0) * (1.0 - kept / alone).max(0.0)
     };
     tenants.iter().map(factor).collect()
@@ -43,4 +45,7 @@ fn a_stream_evicts_a_service_unless_their_ways_are_disjoint() {
     assert!((factor(!0, !0) - 2.5).abs() < 1e-9);
     assert!((factor(low(10), !low(10)) - 1.0).abs() < 1e-9);
     assert!((factor(low(5), !low(5)) - 2.0).abs() < 1e-9);
+    let mut frugal = service;
+    frugal.hot = Some(service.cache / 2);
+    assert!((miss_factors(&machine, &[(frugal, low(5))])[0] - 1.0).abs() < 1e-9);
 }

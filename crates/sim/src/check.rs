@@ -80,6 +80,9 @@ impl Scenario {
             SHORTEST,
             slowest,
         )?;
+        if let Some(ways) = self.lc_ways {
+            within("lc_ways", ways, 1, self.machine.cache_ways - 1)?;
+        }
         let tasks = format!("a scenario has from 1 to {MAX_TASKS} tasks");
         require((1..=MAX_TASKS).contains(&self.tasks.len()), &tasks)?;
         for fault in &self.faults {

@@ -26,6 +26,7 @@ mod floor;
 mod flow;
 mod machine;
 mod memory;
+mod odometer;
 mod outcome;
 pub mod paper;
 mod program;

@@ -45,6 +45,8 @@ pub struct Machine {
     pub frequency: u32,
     /// The lowest clock that a policy can set. `None` is a fixed clock.
     pub min_frequency: Option<u32>,
+    /// Whether a policy can slow a task's requests to memory.
+    pub bandwidth_limits: bool,
     /// How CPUs are moved.
     pub mechanism: Mechanism,
     /// How long an idle CPU takes to start a task.

@@ -27,9 +27,18 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// The work of all tasks that answer no requests, in CPUs' worth.
+    /// The work of all BE tasks that answer no requests, in CPUs' worth.
     pub fn batch_work(&self) -> f64 {
-        let jobs = self.tasks.iter().filter(|task| task.requests.is_none());
+        self.work(Class::Be)
+    }
+
+    /// The same for LC tasks: batch jobs of high priority.
+    pub fn priority_work(&self) -> f64 {
+        self.work(Class::Lc)
+    }
+
+    fn work(&self, class: Class) -> f64 {
+        let jobs = (self.tasks.iter()).filter(|it| it.requests.is_none() && it.class == class);
         jobs.fold(0.0, |sum, task| sum + task.throughput)
     }
 }

@@ -46,6 +46,7 @@ impl Default for Machine {
             smt_throughput: 1.3,
             // Section 7: frequency scaling is off.
             min_frequency: None,
+            bandwidth_limits: false,
             mechanism: Mechanism::Ksched,
             // Assumed from "a few microseconds" (section 5.3).
             wake: Nanos::from_micros(2),
@@ -67,6 +68,7 @@ const fn profile(memory_bound: f64, bandwidth: u64, cache: u64, uncached_misses:
         memory_bound,
         bandwidth,
         cache,
+        hot: None,
         uncached_misses,
         sibling_pressure: 1.0,
     }

@@ -2,6 +2,7 @@
 
 use crate::arrivals::{Arrivals, Request};
 use crate::flow::Flow;
+use crate::odometer::Odometer;
 use crate::tally::Tally;
 use crate::{Length, Machine, Phase, Profile, Task};
 use cotenant_base::{CpuId, Nanos};
@@ -28,6 +29,28 @@ pub(crate) struct Tenancy {
     pub miss_factor: f64,
 }
 
+/// What a policy has taken from a task, besides CPUs.
+#[derive(Clone, Copy)]
+pub(crate) struct Curbs {
+    pub ways: u32,
+    /// How many times as long it computes at its clock, and waits for memory under its limit.
+    pub clock: f64,
+    pub delay: f64,
+    /// In CPUs, and how many times as long everything takes under that. The stops are evened out.
+    pub quota: f64,
+    pub idling: f64,
+}
+
+impl Curbs {
+    pub const NONE: Self = Self {
+        ways: u32::MAX,
+        clock: 1.0,
+        delay: 1.0,
+        quota: f64::MAX,
+        idling: 1.0,
+    };
+}
+
 pub(crate) struct Program {
     phases: Vec<Phase>,
     pub phase: usize,
@@ -37,9 +60,10 @@ pub(crate) struct Program {
     /// The productive work of earlier phases.
     produced: f64,
     pub node: Option<usize>,
-    pub ways: u32,
-    /// How many times as long it computes at its clock.
-    pub clock_factor: f64,
+    /// When its memory will have reached another node.
+    pub moving: Option<(Nanos, usize)>,
+    pub curbs: Curbs,
+    pub odometer: Odometer,
     pub tenancies: Box<[Tenancy]>,
     pub arrivals: Option<Arrivals>,
     /// Requests that lost their CPU, each with when. They go before new ones.
@@ -71,8 +95,9 @@ impl Program {
             began: (Nanos::ZERO, 0.0),
             produced: 0.0,
             node: task.spec.node.map(|node| node.index()),
-            ways: u32::MAX,
-            clock_factor: 1.0,
+            moving: None,
+            curbs: Curbs::NONE,
+            odometer: Odometer::default(),
             tenancies: vec![absent; (machine.nodes * machine.caches) as usize].into(),
             arrivals: requests
                 .map(|(service, load)| Arrivals::new(service, load, measured.start, life, seed)),

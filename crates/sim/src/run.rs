@@ -1,13 +1,13 @@
 //! A run from start to end: the warm-up, the measured windows, and what happens on the way.
 
 use crate::floor::{Floor, Slot};
-use crate::program::{Program, ProgramId, onset};
+use crate::program::{Curbs, Program, ProgramId, onset};
 use crate::record::Record;
 use crate::scheduler::Scheduler;
 use crate::sensors::{Counters, noise};
 use crate::stranger::Stranger;
 use crate::{Error, Fault, Outcome, Scenario, Trouble};
-use cotenant_base::{CpuSet, Nanos, Topology};
+use cotenant_base::{Class, CpuSet, Nanos, NodeId, Topology};
 use cotenant_policy::{Policy, Settings};
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -89,7 +89,8 @@ impl Scenario {
         let (machine, mut settings) = (&self.machine, Settings::default());
         settings.bandwidth_threshold = self.bandwidth_threshold.filter(|_| machine.counters);
         settings.paired_pauses = !machine.counters;
-        settings.cache_ways = machine.cache_ways;
+        settings.cache_ways = self.lc_ways.map_or(machine.cache_ways, |_| 0);
+        (settings.bandwidth_limits, settings.quotas) = (machine.bandwidth_limits, true);
         settings.frequencies = machine.min_frequency.map(|min| (min, machine.frequency));
         settings.interval = self.interval;
         settings
@@ -205,6 +206,7 @@ impl<'a> Run<'a> {
                 if now >= end && (self.floor.is_drained() || now >= end + patience) {
                     return Ok(false);
                 }
+                self.floor.review_programs();
                 self.floor.review_tenancies();
                 again = Some(now + CHORES);
             }
@@ -230,6 +232,19 @@ impl<'a> Run<'a> {
     fn admit(&mut self, program: ProgramId) -> Result<(), Error> {
         let task = &self.scenario.tasks[program];
         let mut spec = task.spec;
+        let low = |ways: u32| (1u32 << ways) - 1;
+        let ways = match (self.scenario.lc_ways, spec.class) {
+            (None, _) => u32::MAX,
+            (Some(ways), Class::Lc) => low(ways),
+            (Some(ways), Class::Be) => !low(ways),
+        };
+        let entry = &mut self.floor.programs[program];
+        entry.curbs = Curbs {
+            ways,
+            ..Curbs::NONE
+        };
+        let node = entry.moving.map(|(_, node)| node).or(entry.node);
+        spec.node = node.map(|node| NodeId(node as u32));
         while let Err(why) = self.scheduler.admit(&mut self.floor, program, spec) {
             match spec.guaranteed {
                 _ if self.offline.is_empty() => return Err(Error::about(task, why)),
@@ -264,8 +279,6 @@ impl<'a> Run<'a> {
         }
         self.floor.caches_stale = true;
         for id in self.living.clone() {
-            let program = &mut self.floor.programs[id];
-            (program.ways, program.clock_factor) = (u32::MAX, 1.0);
             self.admit(id)?;
         }
         Ok(())

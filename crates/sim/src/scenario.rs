@@ -93,7 +93,11 @@ pub struct Scenario {
     /// The bytes a second at which a node's memory counts as saturated. With `None` there is no
     /// bandwidth controller.
     pub bandwidth_threshold: Option<u64>,
-    /// How often a policy that steers by tail latency decides, in place of its published interval.
+    /// The low ways of each cache that LC tasks have to themselves, while BE tasks have the rest. The
+    /// policy then leaves the ways alone.
+    pub lc_ways: Option<u32>,
+    /// How often a policy that steers by tail latency or by profiles decides, in place of its
+    /// published interval.
     pub interval: Option<Nanos>,
     /// How long the run is measured.
     pub duration: Nanos,
@@ -112,6 +116,7 @@ impl Scenario {
             tasks,
             faults: Vec::new(),
             policy: PolicyName::default(),
+            lc_ways: None,
             interval: None,
             duration: Nanos::from_millis(1000),
             warm_up: None,

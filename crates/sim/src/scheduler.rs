@@ -16,6 +16,8 @@ const SYSCALLS: Nanos = Nanos(3500);
 /// in section 7.3; how it divides is assumed.
 const MULTICAST: Nanos = Nanos(700);
 const KSCHED: Nanos = Nanos(50);
+/// How long a task's memory takes to reach another node. It is assumed.
+const MOVE: Nanos = Nanos::from_millis(1000);
 
 pub(crate) struct Scheduler {
     allocator: Allocator,
@@ -154,15 +156,29 @@ impl Scheduler {
                     (counters.iter_mut()).for_each(|counters| counters.read_misses(floor, cpu));
                 }
                 Command::Ways { task, mask } => {
-                    program(task).inspect(|id| floor.programs[*id].ways = mask);
+                    program(task).inspect(|id| floor.programs[*id].curbs.ways = mask);
                     floor.caches_stale = true;
                 }
                 Command::Frequency { task, mhz } => {
                     let highest = floor.machine.frequency;
                     let mhz = mhz.clamp(floor.machine.min_frequency.unwrap_or(highest), highest);
                     let factor = f64::from(highest) / f64::from(mhz);
-                    program(task).inspect(|id| floor.programs[*id].clock_factor = factor);
+                    program(task).inspect(|id| floor.programs[*id].curbs.clock = factor);
                     floor.caches_stale = true;
+                }
+                Command::Bandwidth { task, percent } if floor.machine.bandwidth_limits => {
+                    let delay = 100.0 / f64::from(percent);
+                    program(task).inspect(|id| floor.programs[*id].curbs.delay = delay);
+                    floor.caches_stale = true;
+                }
+                Command::Quota { task, cpus } => {
+                    let quota = cpus.map_or(f64::MAX, |cpus| f64::from(cpus).max(0.001));
+                    program(task).inspect(|id| floor.programs[*id].curbs.quota = quota);
+                }
+                Command::Migrate { task, node } if node.0 < floor.machine.nodes => {
+                    if let Some(program) = program(task).map(|id| &mut floor.programs[id]) {
+                        program.moving = program.node.map(|_| (floor.now + MOVE, node.index()));
+                    }
                 }
                 // A trickle is not modelled: it guards against locks, which no task here holds.
                 _ => {}

@@ -3,9 +3,9 @@
 use crate::floor::{Activity, Floor};
 use crate::program::ProgramId;
 use cotenant_base::{CpuId, Nanos, NodeId, TaskId};
-use cotenant_policy::{Sample, Served, Signals};
+use cotenant_policy::{Counts, Sample, Served, Signals};
 
-const CACHE_LINE: f64 = 64.0;
+pub(crate) const CACHE_LINE: f64 = 64.0;
 /// While samples are late, one in this many is answered, with the value from the last time.
 const LATE: u64 = 8;
 /// While they are absurd, one in this many is.
@@ -137,6 +137,19 @@ impl Signals for Sensors<'_> {
             requests: self.garble(self.floor.programs[self.program(task)?].tally.answers),
             time: self.busy_time(task)?,
         })
+    }
+
+    /// An instruction takes a cycle.
+    fn counts(&self, task: TaskId) -> Option<Counts> {
+        let (machine, mut counts) = (&self.floor.machine, Counts::default());
+        let odometer = self.floor.programs[self.program(task)?].odometer;
+        let count = |events: f64| machine.counters.then(|| self.garble(events as u64));
+        counts.at = Nanos(self.garble(odometer.at.0));
+        counts.time = Nanos(self.garble(odometer.busy as u64));
+        counts.instructions = count(odometer.work * f64::from(machine.frequency) / 1e3);
+        counts.cache_references = count(odometer.references);
+        counts.cache_misses = count(odometer.misses);
+        Some(counts)
     }
 
     /// Clients that get no answer know that the latency is at least the time that they have waited.

@@ -83,13 +83,18 @@ impl Floor {
             true => 1.0,
             false => self.machine.remote_latency,
         } * self.din;
+        let curbs = &program.curbs;
         let least_stall = LEAST_STALL * f64::from(profile.bandwidth > 0);
         let demand = Demand {
             bytes: profile.bandwidth as i64 as f64 * 1e-9 * misses,
-            fixed: (1.0 - profile.memory_bound) * program.clock_factor * crowding
-                + profile.memory_bound * misses * distance,
-            stalled: profile.memory_bound.max(least_stall) * misses,
+            fixed: ((1.0 - profile.memory_bound) * curbs.clock * crowding
+                + profile.memory_bound * misses * distance * curbs.delay)
+                * curbs.idling,
+            stalled: profile.memory_bound.max(least_stall) * misses * curbs.idling,
         };
+        if cpu.memory != memory && cpu.speed > 0.0 {
+            self.set_speed(id, demand, 0.0);
+        }
         self.cpus[id.index()].memory = memory;
         self.set_speed(id, demand, 1.0 / demand.time(self.memories[memory].stretch));
     }
@@ -138,7 +143,7 @@ impl Floor {
             let tenants: Vec<_> = programs
                 .filter(|p| p.tenancies[cache].seen.is_some())
                 .collect();
-            let wishes: Vec<_> = tenants.iter().map(|p| (p.profile, p.ways)).collect();
+            let wishes: Vec<_> = tenants.iter().map(|p| (p.profile, p.curbs.ways)).collect();
             for (tenant, factor) in tenants
                 .into_iter()
                 .zip(miss_factors(&self.machine, &wishes))
@@ -150,6 +155,18 @@ impl Floor {
             if self.cpus[id.index()].is_busy() {
                 self.reconsider(id);
             }
+        }
+    }
+
+    /// Lets counters, quotas and moves of memory catch up.
+    pub(crate) fn review_programs(&mut self) {
+        for program in &mut self.programs {
+            program.advance_odometer(self.now);
+            let idling = (program.occupied.rate() / program.curbs.quota).max(1.0);
+            let arrived = program.moving.take_if(|(due, _)| self.now >= *due);
+            program.node = arrived.map(|(_, node)| node).or(program.node);
+            let before = std::mem::replace(&mut program.curbs.idling, idling);
+            self.caches_stale |= arrived.is_some() || before != idling;
         }
     }
 

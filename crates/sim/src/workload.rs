@@ -13,6 +13,8 @@ pub struct Profile {
     pub bandwidth: u64,
     /// The bytes that it would keep in the last-level cache if they fitted.
     pub cache: u64,
+    /// The part of those that it uses again, and so keeps longest. `None` is all.
+    pub hot: Option<u64>,
     /// How many times as often it misses with no cache at all: 1 or more.
     pub uncached_misses: f64,
     /// How hard it is on a sibling CPU. An ordinary program's is 1.
@@ -26,6 +28,7 @@ impl Default for Profile {
             memory_bound: 0.0,
             bandwidth: 0,
             cache: 0,
+            hot: None,
             uncached_misses: 1.0,
             sibling_pressure: 1.0,
         }

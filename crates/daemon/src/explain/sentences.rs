@@ -339,7 +339,7 @@ impl Account {
             }
             Cause::Restrained { held, cpus } => {
                 self.cpus("pauses", held, cpus);
-                format!("it held {held} and paired pauses allow it {}", count(cpus))
+                format!("it held {held} and is being held back to {}", count(cpus))
             }
             Cause::Overdrawn { by, max } => {
                 let by = self.time("overdraft", by);

@@ -1,5 +1,5 @@
-//! The scenarios that come with Cotenant, one for each of the paper's experiments, and one for
-//! paired pauses.
+//! The scenarios that come with Cotenant, one for each of the papers' experiments, and one each for
+//! paired pauses and the hybrid policy.
 
 macro_rules! bundle {
     ($($name:literal),*) => {
@@ -17,5 +17,8 @@ pub const BUNDLED: &[(&str, &str)] = bundle![
     "ablation",
     "elfen",
     "thresholds",
-    "strangers"
+    "strangers",
+    "ways",
+    "his",
+    "hybrid"
 ];

@@ -13,5 +13,6 @@ mod static_split;
 pub(crate) use elfen::{Borrow, Elfen};
 pub(crate) use heracles::Heracles;
 pub(crate) use parties::Parties;
+pub(crate) use partition::mask;
 pub(crate) use shenango::Shenango;
 pub(crate) use static_split::Static;

@@ -65,6 +65,6 @@ pub(super) fn surrender(
 }
 
 /// The mask of some adjacent ways.
-pub(super) fn mask(ways: Range<u32>) -> u32 {
+pub(crate) fn mask(ways: Range<u32>) -> u32 {
     ((1u64 << ways.end) - (1u64 << ways.start)) as u32
 }

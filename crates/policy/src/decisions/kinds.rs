@@ -241,7 +241,7 @@ pub enum Cause {
         /// The limit.
         cpus: u32,
     },
-    /// The task held more than paired pauses allow it.
+    /// The task held more than paired pauses or a solo run allow it.
     Restrained {
         /// How many CPUs it held.
         held: u32,
@@ -356,6 +356,15 @@ impl Rule {
 }
 
 impl Decision {
+    pub(crate) fn custom(rule: &'static Rule, task: TaskId, value: f64, threshold: f64) -> Self {
+        Self::Custom {
+            rule,
+            task,
+            value,
+            threshold,
+        }
+    }
+
     /// The task that it is about, and the other one if it names two.
     #[inline(always)]
     pub fn tasks(&self) -> (TaskId, Option<TaskId>) {

@@ -48,6 +48,11 @@ impl World {
         for (&id, task) in &self.tasks {
             let (homes, held) = (self.allocator.homes(id), self.held(id).count());
             assert!(held <= task.spec.ceiling() as usize, "above its maximum");
+            let confinement = self.allocator.confinement(id);
+            assert!(
+                self.held(id).all(|cpu| confinement.contains(cpu)),
+                "at large"
+            );
             let guaranteed = self.allocator.spec(id).guaranteed;
             assert_eq!(homes.len(), guaranteed as usize);
             assert!(guaranteed == task.spec.guaranteed || !self.is_caladan());

@@ -45,8 +45,13 @@ fn no_history_breaks_an_invariant_of_caladan() {
 #[test]
 fn no_history_breaks_an_invariant_of_a_baseline() {
     for &name in PolicyName::ALL {
-        if name != PolicyName::Caladan {
+        if ![PolicyName::Caladan, PolicyName::His].contains(&name) {
             try_histories(name, 16);
         }
     }
+}
+
+#[test]
+fn no_history_breaks_an_invariant_of_his() {
+    try_histories(PolicyName::His, 60);
 }

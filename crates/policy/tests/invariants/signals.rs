@@ -1,7 +1,7 @@
 //! Signals that are calm, alarming, absurd or missing.
 
 use cotenant_base::{CpuId, Nanos, NodeId, TaskId};
-use cotenant_policy::{Sample, Signals};
+use cotenant_policy::{Counts, Sample, Signals};
 use std::collections::BTreeMap;
 
 /// In bytes a nanosecond.
@@ -23,6 +23,7 @@ pub struct Sensors {
     pub requests: BTreeMap<CpuId, Nanos>,
     now: Nanos,
     bytes: u64,
+    instructions: u64,
 }
 
 impl Sensors {
@@ -32,6 +33,7 @@ impl Sensors {
             _ => SATURATION + 1,
         };
         self.bytes += rate * (now - self.now).0;
+        self.instructions += (1 + u64::from(rate == 1)) * (now - self.now).0;
         self.now = now;
     }
 
@@ -73,6 +75,16 @@ impl Signals for Sensors {
 
     fn busy_time(&self, task: TaskId) -> Option<Nanos> {
         self.tell(self.now.0 / 4, 6000 + task.0).map(Nanos)
+    }
+
+    fn counts(&self, task: TaskId) -> Option<Counts> {
+        let (mut counts, source) = (Counts::default(), 10_000 + 10 * task.0);
+        counts.at = Nanos(self.tell(self.now.0, source)?);
+        counts.time = Nanos(self.tell(self.now.0, source + 1)?);
+        counts.instructions = self.tell(self.instructions, source + 2);
+        counts.cache_references = self.tell(self.instructions / 4, source + 3);
+        counts.cache_misses = self.tell(self.bytes / u64::from(64 + 32 * task.0), source + 4);
+        Some(counts)
     }
 
     fn take_tail_latency(&mut self, task: TaskId) -> Option<Nanos> {

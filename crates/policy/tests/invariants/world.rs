@@ -35,6 +35,7 @@ impl World {
         settings.bandwidth_threshold = Some(SATURATION * 1_000_000_000);
         settings.cache_ways = 12;
         settings.frequencies = Some((1200, 2200));
+        (settings.bandwidth_limits, settings.quotas) = (true, true);
         settings.interval = Some(Nanos::from_micros(50));
         Self {
             name,

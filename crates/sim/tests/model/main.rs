@@ -3,7 +3,10 @@
 mod bandwidth;
 mod faults;
 mod hardware;
+mod his;
+mod hybrid;
 mod pauses;
 mod queueing;
 mod rig;
 mod runs;
+mod spy;

@@ -96,10 +96,11 @@ fn arm(
         Knob::Task(group, _) if !draft.includes(&variation, group) => {
             Err("this arm does not run that task; add it to `tasks`".into())
         }
-        _ => knob.turn_to(value),
+        _ => knob.turn_to(value, draft),
     };
     let threshold = |value: &Value<'_>| change(Knob::BandwidthThreshold, value);
     let mut changes = Vec::from_iter(reader.get(table, "bandwidth_threshold", threshold));
+    changes.extend(reader.get(table, "lc_ways", |value| change(Knob::LcWays, value)));
     for (task, (key, value, line)) in settings(reader, table) {
         match Knob::of_task(draft, task, key).and_then(|knob| change(knob, value)) {
             Ok(change) => changes.push(change),

@@ -1,7 +1,7 @@
 //! A comparison's `vary` and `values`.
 
 use super::draft::{Change, Draft};
-use super::quantities::{Read, factor, list, optional};
+use super::quantities::{Read, factor, lc_ways, list, optional};
 use super::setting::{self, Setting, TASK_KEYS};
 use crate::simulation::{Axis, Quantity};
 use cotenant_base::Nanos;
@@ -13,6 +13,9 @@ use cotenant_sim::Load;
 pub(super) enum Knob {
     Load,
     BandwidthThreshold,
+    LcWays,
+    /// Which one more task runs.
+    Guest,
     Task(usize, &'static str),
 }
 
@@ -28,25 +31,30 @@ impl Knob {
     }
 
     fn named(draft: &Draft, name: &str) -> Read<Self> {
-        const WANTED: &str = "\"load\", \"bandwidth_threshold\" or \"TASK.KEY\"";
+        const WANTED: &str =
+            "\"load\", \"bandwidth_threshold\", \"lc_ways\", \"task\" or \"TASK.KEY\"";
         match (name.to_lowercase().as_str(), name.rsplit_once('.')) {
             ("load", _) => Ok(Self::Load),
             ("bandwidth_threshold", _) => Ok(Self::BandwidthThreshold),
+            ("lc_ways", _) => Ok(Self::LcWays),
+            ("task", _) => Ok(Self::Guest),
             (_, Some((task, key))) => Self::of_task(draft, task, key),
             _ => Err(values::unknown(
                 name,
                 WANTED,
-                &["load", "bandwidth_threshold"],
+                &["load", "bandwidth_threshold", "lc_ways", "task"],
             )),
         }
     }
 
-    pub fn turn_to(self, value: &Value<'_>) -> Read<Change> {
+    pub fn turn_to(self, value: &Value<'_>, draft: &Draft) -> Read<Change> {
         match self {
             Self::Load => factor(value).map(Change::LoadFactor),
             Self::BandwidthThreshold => {
                 optional(values::bandwidth)(value).map(Change::BandwidthThreshold)
             }
+            Self::LcWays => lc_ways(value, draft.machine()).map(Change::LcWays),
+            Self::Guest => draft.find(&values::name(value)?).map(Change::Join),
             Self::Task(group, key) => Ok(Change::Task(group, Setting::read(key, value)?)),
         }
     }
@@ -56,7 +64,7 @@ impl Knob {
             Self::Load => Quantity::LoadFactor,
             Self::BandwidthThreshold => Quantity::Bandwidth,
             Self::Task(_, "load") => Quantity::Rate,
-            Self::Task(_, "guaranteed" | "max") => Quantity::Count,
+            Self::LcWays | Self::Guest | Self::Task(_, "guaranteed" | "max") => Quantity::Count,
             Self::Task(..) => Quantity::Microseconds,
         }
     }
@@ -74,6 +82,8 @@ impl Stop {
         match &self.change {
             Change::LoadFactor(factor) => Some(*factor),
             Change::BandwidthThreshold(bytes) => bytes.map(|bytes| bytes as f64),
+            Change::LcWays(ways) => ways.map(f64::from),
+            Change::Join(_) => None,
             Change::Task(_, setting) => match setting {
                 Setting::Load(Load::Steps(steps)) => steps.first().map(|(_, rate)| *rate),
                 Setting::Load(_) => None,
@@ -111,7 +121,7 @@ pub(super) fn read(
     let stop = |value: &Value<'_>| {
         let (label, change) = (
             values::scalar(value, "single values")?,
-            knob.turn_to(value)?,
+            knob.turn_to(value, draft)?,
         );
         Ok(Stop { label, change })
     };

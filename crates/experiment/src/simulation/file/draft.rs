@@ -5,7 +5,7 @@ use super::setting::Setting;
 use cotenant_base::Nanos;
 use cotenant_base::toml_file::values;
 use cotenant_policy::PolicyName;
-use cotenant_sim::{Load, Mechanism, Scenario, Service, Task};
+use cotenant_sim::{Load, Machine, Mechanism, Scenario, Service, Task};
 use std::collections::BTreeSet;
 
 const MAX_RUNS: usize = 2000;
@@ -47,7 +47,10 @@ pub(super) struct Variation {
 pub(super) enum Change {
     LoadFactor(f64),
     BandwidthThreshold(Option<u64>),
+    LcWays(Option<u32>),
     Task(usize, Setting),
+    /// Runs this group too.
+    Join(usize),
 }
 
 /// What the runs so far have used.
@@ -93,6 +96,10 @@ impl Draft {
         }
     }
 
+    pub fn machine(&self) -> &Machine {
+        &self.frame.machine
+    }
+
     /// The index of the group with this name.
     pub fn find(&self, name: &str) -> Read<usize> {
         let names = || self.groups.iter().map(|group| group.task.name.as_str());
@@ -120,12 +127,21 @@ impl Draft {
         run.warm_up = variation.warm_up.or(run.warm_up);
         run.interval = variation.interval.or(run.interval);
         for change in changes {
-            if let Change::BandwidthThreshold(threshold) = change {
-                run.bandwidth_threshold = *threshold;
+            match change {
+                Change::BandwidthThreshold(threshold) => run.bandwidth_threshold = *threshold,
+                Change::LcWays(ways) => run.lc_ways = *ways,
+                _ => {}
             }
         }
-        let groups = self.groups.iter().enumerate();
-        for (index, group) in groups.filter(|(index, _)| self.includes(variation, *index)) {
+        let joins =
+            |index| (changes.iter()).any(|it| matches!(it, Change::Join(it) if *it == index));
+        let runs = |index| self.includes(variation, index) || joins(index);
+        for (index, group) in self
+            .groups
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| runs(*index))
+        {
             let mut task = group.task.clone();
             for change in changes {
                 match change {

@@ -27,25 +27,26 @@ pub(super) const FORMAT: Format = Format {
 #[rustfmt::skip]
 const TOP_KEYS: Words = &[
     "version", "description", "duration", "warm_up", "seed", "policy", "bandwidth_threshold",
-    "interval", "machine", "task", "fault", "comparison",
+    "interval", "lc_ways", "machine", "task", "fault", "comparison",
 ];
 #[rustfmt::skip]
 const MACHINE_KEYS: Words = &[
     "nodes", "cores", "threads", "caches", "cpus", "cache_size", "cache_ways", "bandwidth",
     "remote_latency", "smt_throughput", "frequency", "min_frequency", "mechanism", "wake", "preempt",
-    "refill", "counters",
+    "refill", "counters", "bandwidth_limits",
 ];
 #[rustfmt::skip]
 const TASK_KEYS: Words = &[
     "name", "count", "standby", "class", "guaranteed", "max", "threshold", "sibling_threshold",
     "latency_target", "node", "trust_group", "start", "stop", "workload", "service", "load",
     "arrivals", "speedup", "time_column", "time_unit", "phase", "phase_speedup",
-    "memory_bound", "bandwidth", "cache", "uncached_misses", "sibling_pressure", "max_slowdown",
+    "memory_bound", "bandwidth", "cache", "hot", "uncached_misses", "sibling_pressure",
+    "max_slowdown",
 ];
 #[rustfmt::skip]
 const PHASE_KEYS: Words = &[
     "name", "duration", "work", "productive",
-    "memory_bound", "bandwidth", "cache", "uncached_misses", "sibling_pressure",
+    "memory_bound", "bandwidth", "cache", "hot", "uncached_misses", "sibling_pressure",
 ];
 #[rustfmt::skip]
 const COMPARISON_KEYS: Words = &[
@@ -54,7 +55,7 @@ const COMPARISON_KEYS: Words = &[
 #[rustfmt::skip]
 const ARM_KEYS: Words = &[
     "name", "policy", "mechanism", "bandwidth_threshold", "interval", "warm_up", "tasks", "set",
-    "fixed", "counters",
+    "fixed", "counters", "lc_ways",
 ];
 
 const AT_TOP: (Words, &str) = (TOP_KEYS, "is the scenario's; put it above the first table");

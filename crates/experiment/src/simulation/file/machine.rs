@@ -67,10 +67,12 @@ fn fields(reader: &mut Reader<'_>, table: &Table<'_>) -> Machine {
     ] {
         update(field, reader.get(table, key, values::duration));
     }
-    update(
-        &mut machine.counters,
-        reader.get(table, "counters", values::switch),
-    );
+    for (key, field) in [
+        ("counters", &mut machine.counters),
+        ("bandwidth_limits", &mut machine.bandwidth_limits),
+    ] {
+        update(field, reader.get(table, key, values::switch));
+    }
     machine.cpus = reader.get(table, "cpus", values::cpus);
     update(
         &mut machine.cache_size,

@@ -24,7 +24,7 @@ use cotenant_base::toml_file::{Reader, Table, values};
 use cotenant_sim::Scenario;
 use draft::{Budget, Draft};
 use load::Recordings;
-use quantities::{optional, policy};
+use quantities::{lc_ways, optional, policy};
 use std::path::Path;
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Study, ConfigError> {
@@ -50,6 +50,7 @@ fn study(reader: &mut Reader<'_>, top: &Table<'_>, path: &Path) -> Option<Study>
     base.interval = trial::interval(reader, top);
     let threshold = reader.get(top, "bandwidth_threshold", optional(values::bandwidth));
     base.bandwidth_threshold = threshold.unwrap_or(base.bandwidth_threshold);
+    base.lc_ways = (reader.get(top, "lc_ways", |value| lc_ways(value, &base.machine))).flatten();
     let duration = trial::duration(reader, top);
     let description = reader.get(top, "description", quantities::prose);
 

@@ -4,7 +4,7 @@ use cotenant_base::toml_file::Value;
 use cotenant_base::toml_file::values::{self, parsed, scalar, unknown};
 use cotenant_base::{Nanos, parse_bytes, parse_rate};
 use cotenant_policy::PolicyName;
-use cotenant_sim::Mechanism;
+use cotenant_sim::{Machine, Mechanism};
 use std::ops::RangeInclusive;
 
 pub(super) type Read<T> = Result<T, String>;
@@ -171,5 +171,13 @@ pub(super) fn prose(value: &Value<'_>) -> Read<String> {
 pub(super) fn update<T>(field: &mut T, value: Option<T>) {
     if let Some(value) = value {
         *field = value;
+    }
+}
+
+/// How many of a machine's ways the LC tasks have, or "none".
+pub(super) fn lc_ways(value: &Value<'_>, machine: &Machine) -> Read<Option<u32>> {
+    match machine.cache_ways {
+        1 => Err("a cache of one way cannot be divided".into()),
+        ways => optional(count(1..=ways - 1))(value),
     }
 }

@@ -38,12 +38,14 @@ fn override_profiles(reader: &mut Reader<'_>, table: &Table<'_>, profiles: &mut 
     let memory_bound = reader.get(table, "memory_bound", number(0.0..=1.0));
     let bandwidth = reader.get(table, "bandwidth", or_zero(values::bandwidth));
     let cache = reader.get(table, "cache", or_zero(size));
+    let hot = reader.get(table, "hot", or_zero(size));
     let uncached_misses = reader.get(table, "uncached_misses", number(1.0..=100.0));
     let sibling_pressure = reader.get(table, "sibling_pressure", number(0.0..=100.0));
     for profile in profiles {
         update(&mut profile.memory_bound, memory_bound);
         update(&mut profile.bandwidth, bandwidth);
         update(&mut profile.cache, cache);
+        profile.hot = hot.or(profile.hot);
         update(&mut profile.uncached_misses, uncached_misses);
         update(&mut profile.sibling_pressure, sibling_pressure);
     }

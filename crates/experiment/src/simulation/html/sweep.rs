@@ -1,7 +1,7 @@
 //! Comparisons in which each run is one point, as in the Caladan paper's Figures 4, 6 and 8.
 
 use crate::page::{Chart, Column, Dimension, Figure, Mark, Pen, Series, Shape};
-use crate::simulation::summary::{Tail, axis_title, batch_work, is_fixed, settings};
+use crate::simulation::summary::{Tail, axis_title, batch_work, is_fixed, priority_work, settings};
 use crate::simulation::{ArmResults, Compared, Point, Quantity};
 use crate::unit::Unit;
 use cotenant_sim::Outcome;
@@ -59,6 +59,8 @@ pub(super) fn against_axis(compared: &Compared) -> Figure {
     let tails = (compared.tail_title()).map(|title| column(title, LATENCY, tail));
     let work =
         (compared.work_title()).map(|title| column(title, WORK, |it| (batch_work(it), false)));
+    let priority = (compared.priority_title())
+        .map(|title| column(title, WORK, |it| (priority_work(it), false)));
     let mut caption = caption(compared);
     if let Dimension::Log(_) = x {
         caption.push("The setting is on a log scale.".into());
@@ -73,7 +75,7 @@ pub(super) fn against_axis(compared: &Compared) -> Figure {
     }
     Figure {
         title: axis.map_or("By arm".into(), |axis| format!("Against {}", axis.key)),
-        columns: tails.into_iter().chain(work).collect(),
+        columns: tails.into_iter().chain(priority).chain(work).collect(),
         caption,
     }
 }

@@ -1,6 +1,6 @@
 //! The tables of a comparison.
 
-use super::{LOWER_BOUND, Section, Sheet, Tail, batch_work, services};
+use super::{LOWER_BOUND, Section, Sheet, Tail, batch_work, priority_work, services};
 use crate::simulation::{ArmResults, Axis, Compared, Point, Quantity};
 use crate::unit::Unit;
 use cotenant_sim::Outcome;
@@ -26,6 +26,11 @@ impl Compared {
     /// What [`batch_work`] stands for, or `None` if there is no batch job.
     pub(in crate::simulation) fn work_title(&self) -> Option<&'static str> {
         (self.outcomes().find_map(batch_work)).map(|_| "batch work, in CPUs' worth")
+    }
+
+    /// The same for [`priority_work`].
+    pub(in crate::simulation) fn priority_title(&self) -> Option<&'static str> {
+        (self.outcomes().find_map(priority_work)).map(|_| "high-priority work, in CPUs' worth")
     }
 }
 
@@ -58,8 +63,11 @@ impl Section {
                 let tails = (compared.tail_title())
                     .map(|title| by_setting(compared, axis, title, |it| Tail::of(it).show()));
                 let work = (compared.work_title())
-                    .map(|title| by_setting(compared, axis, title, show_work));
-                tails.into_iter().chain(work).collect()
+                    .map(|title| by_setting(compared, axis, title, |it| show(batch_work(it))));
+                let priority = (compared.priority_title())
+                    .map(|title| by_setting(compared, axis, title, |it| show(priority_work(it))));
+                notes.extend(speedups(compared));
+                tails.into_iter().chain(priority).chain(work).collect()
             }
             _ => {
                 if compared
@@ -81,8 +89,31 @@ impl Section {
     }
 }
 
-fn show_work(outcome: &Outcome) -> String {
-    batch_work(outcome).map_or("-".into(), |work| format!("{work:.2}"))
+fn show(work: Option<f64>) -> String {
+    work.map_or("-".into(), |work| format!("{work:.2}"))
+}
+
+/// A sentence on each arm's high-priority work, against the first arm's.
+fn speedups(compared: &Compared) -> impl Iterator<Item = String> {
+    compared.arms.iter().skip(1).filter_map(|arm| {
+        let first = &compared.arms[0];
+        let ratio = |(ours, theirs): (&Point, &Point)| {
+            let ratio = priority_work(&ours.outcome)? / priority_work(&theirs.outcome)?;
+            (ratio.is_finite() && ours.label == theirs.label).then_some(ratio)
+        };
+        let ratios: Vec<_> = arm
+            .points
+            .iter()
+            .zip(&first.points)
+            .filter_map(ratio)
+            .collect();
+        let most = ratios.iter().copied().reduce(f64::max)?;
+        let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
+        Some(format!(
+            "High-priority work, {} against {}: {mean:.2}× on average, and up to {most:.2}×.",
+            arm.name, first.name
+        ))
+    })
 }
 
 /// A row for each value of the axis, and a column for each arm.
@@ -122,6 +153,10 @@ fn by_arm(compared: &Compared) -> Sheet {
     if serves {
         heading.extend(["p50", "p99.9", "worst window", "answered", "service CPUs"]);
     }
+    let has_priority = compared.priority_title().is_some();
+    if has_priority {
+        heading.push("high-priority CPUs' worth");
+    }
     if works {
         heading.push("batch CPUs' worth");
     }
@@ -142,8 +177,11 @@ fn by_arm(compared: &Compared) -> Sheet {
                 format!("{:.2}", tasks.iter().fold(0.0, |sum, task| sum + task.cpus)),
             ]);
         }
+        if has_priority {
+            row.push(show(priority_work(outcome)));
+        }
         if works {
-            row.push(show_work(outcome));
+            row.push(show(batch_work(outcome)));
         }
         rows.push(row);
     }

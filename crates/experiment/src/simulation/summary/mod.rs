@@ -120,11 +120,16 @@ pub(super) fn is_job(task: &TaskOutcome) -> bool {
 
 /// The batch work, if the run has a batch job.
 pub(super) fn batch_work(outcome: &Outcome) -> Option<f64> {
-    outcome
-        .tasks
-        .iter()
-        .any(is_job)
-        .then(|| outcome.batch_work())
+    has_job(outcome, Class::Be).then(|| outcome.batch_work())
+}
+
+/// The same for batch jobs of high priority.
+pub(super) fn priority_work(outcome: &Outcome) -> Option<f64> {
+    has_job(outcome, Class::Lc).then(|| outcome.priority_work())
+}
+
+fn has_job(outcome: &Outcome, class: Class) -> bool {
+    (outcome.tasks.iter()).any(|task| is_job(task) && task.class == class)
 }
 
 fn unanswered(task: &TaskOutcome) -> u64 {
