@@ -8,6 +8,7 @@ pub mod client;
 mod clock;
 pub mod explanation;
 mod handshake;
+pub mod isolation;
 mod layout;
 mod marks;
 pub mod protocol;

@@ -1,5 +1,6 @@
 //! What `cotenant status` reports.
 
+use crate::isolation::IsolationStatus;
 use crate::target::Target;
 use cotenant_base::{Class, CpuId, CpuSet, NodeId, Share};
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,9 @@ pub struct Status {
     /// How interference between CPUs is found.
     #[serde(default)]
     pub interference: InterferenceStatus,
+    /// What tasks are held to besides their CPUs.
+    #[serde(default)]
+    pub isolation: IsolationStatus,
     /// How CPUs are handed to the runtimes' workers.
     #[serde(default)]
     pub handover: HandoverStatus,

@@ -22,7 +22,7 @@ pub struct Args {
     /// A CPU for the scheduler to spin on, or none [default: none under 8 CPUs, else the lowest]
     #[arg(long, value_name = "N|none", value_parser = scheduler_cpu)]
     scheduler_cpu: Option<SchedulerCpu>,
-    /// How to share out the CPUs: caladan, static, shenango, elfen-idle or elfen-budget [default: caladan]
+    /// How to share out the CPUs: caladan, hybrid, his, static, shenango, elfen-idle or elfen-budget [default: caladan]
     #[arg(long, value_name = "NAME")]
     policy: Option<PolicyName>,
     /// How to find jobs that slow a service from other CPUs [default: auto, which is counters given a threshold, else pauses]
@@ -31,13 +31,16 @@ pub struct Args {
     /// A node's memory bandwidth at which batch jobs are held back, such as 25GB/s. `cotenant calibrate` proposes one
     #[arg(long, value_name = "RATE", value_parser = parse_bandwidth)]
     bandwidth_threshold: Option<u64>,
-    /// Count each task's instructions and cache misses [default: while interference is found by counters]
+    /// Give LC tasks this many of the low ways of each cache, and BE tasks the rest
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..64))]
+    lc_ways: Option<u8>,
+    /// Count each task's instructions and cache misses [default: while a controller or the policy reads counters]
     #[arg(long, overrides_with = "no_task_counters")]
     task_counters: bool,
     /// Never count them, which makes context switches cheaper
     #[arg(long)]
     no_task_counters: bool,
-    /// Read what counters there are from the /sys and /proc under this folder
+    /// Find the counters, resctrl and cpufreq in the /sys and /proc under this folder
     #[arg(long, value_name = "DIR")]
     counters_sysroot: Option<PathBuf>,
     /// Never put services in a real-time class
@@ -112,7 +115,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     (flags.interference, flags.bandwidth_threshold) = (args.interference, args.bandwidth_threshold);
     flags.task_counters =
         (args.task_counters || args.no_task_counters).then_some(args.task_counters);
-    flags.counters_sysroot = args.counters_sysroot;
+    (flags.counters_sysroot, flags.lc_ways) = (args.counters_sysroot, args.lc_ways);
     flags.real_time = args.no_real_time.then_some(false);
     flags.bpf = args.no_bpf.then_some(false);
     flags.ksched = args.no_ksched.then_some(false);

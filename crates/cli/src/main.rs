@@ -7,6 +7,7 @@ mod daemon;
 mod demo;
 mod doctor;
 mod explain;
+mod isolation;
 mod load;
 mod output;
 mod partition;

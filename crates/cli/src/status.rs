@@ -1,7 +1,7 @@
 //! `cotenant status`.
 
-use crate::output;
 use crate::socket::{Socket, unexpected};
+use crate::{isolation, output};
 use cotenant_abi::protocol::{Reply, Request};
 use cotenant_abi::status::{HandoverStatus, InterferenceStatus, Status};
 use cotenant_base::{CpuSet, printable};
@@ -66,6 +66,7 @@ fn describe(status: &Status) -> String {
         text += &speeds(status);
         text += &counters(status);
     }
+    text += &isolation::describe(&status.isolation);
     for task in &status.tasks {
         for warning in task.unmitigated.iter().flat_map(|time| &time.warning) {
             text += &format!("\nwarning: {} {warning}\n", printable(&task.name));

@@ -4,6 +4,7 @@
 //! - the *ushers* move and pause the threads of unmodified programs;
 //! - the *reader* reads hardware counters, where the bandwidth controller is on;
 //! - the *control* thread answers the socket, follows processes, and keeps priorities in force;
+//! - the *mover* moves batch jobs' memory between nodes, under the policy `his`;
 //! - the *warden* keeps real-time threads from starving the host.
 
 mod accounts;
@@ -16,6 +17,7 @@ pub mod courier;
 mod explain;
 mod gauge;
 mod guardian;
+mod isolation;
 mod meters;
 mod policies;
 mod priority;

@@ -30,7 +30,7 @@ impl Bans {
             _ if !managed.has_siblings() => Self::Never,
             PolicyName::ElfenIdle => Self::WhileRunning,
             PolicyName::ElfenBudget => Self::ForLongRequests,
-            PolicyName::Caladan => Self::OnDemand,
+            PolicyName::Caladan | PolicyName::Hybrid => Self::OnDemand,
             _ => Self::Never,
         }
     }

@@ -83,6 +83,7 @@ impl Registry {
             tasks: self.tasks.values().map(task).collect(),
             waiting: self.waiting_rules().map(waiting).collect(),
             interference,
+            isolation: self.isolation_status(),
             handover: HandoverStatus {
                 ksched: self.ksched().map(|ksched| KschedStatus {
                     mwait: ksched.info().has_mwait(),

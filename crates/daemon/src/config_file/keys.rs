@@ -36,6 +36,7 @@ const TOP_KEYS: &[&str] = &[
     "state_dir",
     "bandwidth_threshold",
     "interference",
+    "lc_ways",
     "task_counters",
     "counters_sysroot",
     "task",

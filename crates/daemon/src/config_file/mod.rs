@@ -43,9 +43,11 @@ pub struct ConfigFile {
     pub bandwidth_threshold: Option<u64>,
     /// How to find interference between CPUs.
     pub interference: Option<Interference>,
+    /// How many of the low ways of each cache LC tasks have. BE tasks have the rest.
+    pub lc_ways: Option<u8>,
     /// Whether to count each task's instructions and cache misses.
     pub task_counters: Option<bool>,
-    /// The folder under which the counters are described, in place of `/`.
+    /// The folder under which the counters, resctrl and cpufreq are found, in place of `/`.
     pub counters_sysroot: Option<PathBuf>,
     /// The declared tasks, in the file's order. No two have the same name or target.
     pub tasks: Vec<Declaration>,

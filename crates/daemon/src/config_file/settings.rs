@@ -30,12 +30,17 @@ pub(super) fn read(
         state_dir: reader.get(top, "state_dir", |value| values::path(value, folder)),
         bandwidth_threshold: reader.get(top, "bandwidth_threshold", values::bandwidth),
         interference: reader.get(top, "interference", interference),
+        lc_ways: reader.get(top, "lc_ways", lc_ways),
         task_counters: reader.get(top, "task_counters", values::switch),
         counters_sysroot: reader.get(top, "counters_sysroot", |value| values::path(value, folder)),
         tasks,
         notes: Vec::new(),
     };
     review_interference(reader, top, &file);
+    if file.policy == Some(PolicyName::Hybrid) && file.lc_ways.is_some() {
+        let what = "with `lc_ways` the policy hybrid leaves the cache alone, and is caladan";
+        reader.note(top, "lc_ways", what);
+    }
     review_cpus(reader, top, &file);
     file
 }
@@ -60,6 +65,16 @@ fn interference(value: &Value<'_>) -> Result<Interference, String> {
     const WANTED: &str = "\"auto\", \"counters\", \"pauses\" or \"off\"";
     let text = values::scalar(value, WANTED)?;
     (text.parse()).map_err(|_| values::unknown(&text, WANTED, &Interference::NAMES))
+}
+
+fn lc_ways(value: &Value<'_>) -> Result<u8, String> {
+    match values::whole(value)? {
+        ways @ 1..64 => Ok(ways as u8),
+        ways => Err(format!(
+            "no cache can give LC tasks {ways} ways and BE tasks the rest; `cotenant partition \
+             plan` shows what this one can"
+        )),
+    }
 }
 
 fn review_interference(reader: &mut Reader<'_>, top: &Table<'_>, file: &ConfigFile) {

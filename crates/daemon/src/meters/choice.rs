@@ -47,6 +47,7 @@ pub(crate) struct Choice {
     /// In bytes a second.
     pub threshold: Option<u64>,
     pub task_counters: Option<bool>,
+    pub lc_ways: Option<u8>,
     pub sysroot: PathBuf,
 }
 
@@ -57,6 +58,7 @@ impl Choice {
             mode: flags.interference.or(file.interference).unwrap_or_default(),
             threshold: flags.bandwidth_threshold.or(file.bandwidth_threshold),
             task_counters: flags.task_counters.or(file.task_counters),
+            lc_ways: flags.lc_ways.or(file.lc_ways),
             sysroot: sysroot.map_or("/".into(), PathBuf::clone),
         }
     }

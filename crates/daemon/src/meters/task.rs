@@ -1,10 +1,10 @@
-//! A task's own counters, which only the status reads.
+//! A task's own counters, for the status and the slow policies.
 
 use super::{STATUS_AGE, Watch};
 use cotenant_abi::now;
 use cotenant_abi::status::TaskCounts;
 use cotenant_base::Nanos;
-use cotenant_host::counters::{TaskCounters, Unavailable};
+use cotenant_host::counters::{self, TaskCounters, Unavailable};
 use cotenant_host::{Host, Process};
 use std::cell::RefCell;
 
@@ -41,6 +41,10 @@ impl TaskMeter {
         {
             *state = Some(Err(why));
         }
+    }
+
+    pub fn read(&self) -> Option<counters::TaskCounts> {
+        Some(self.0.borrow_mut().as_mut()?.as_mut().ok()?.counters.read())
     }
 
     pub fn report(&self) -> Option<TaskCounts> {

@@ -3,6 +3,7 @@
 use super::board::Board;
 use super::reader::{Instruments, Reader, lock};
 use super::{Choice, Interference, Meters};
+use crate::isolation::Hardware;
 use crate::staff::Helper;
 use crate::{Error, PolicyName, Powers, rank};
 use cotenant_abi::status::{InterferenceStatus, Mechanism, NodeStatus};
@@ -21,6 +22,7 @@ pub(crate) struct Watch {
     pub choice: Choice,
     /// What the policy is told. At most one of the two controllers is on.
     pub settings: Settings,
+    pub hardware: Hardware,
     /// Why it is not the mechanism that was asked for, or under `auto` not the better one.
     why: Option<String>,
     catalog: Catalog,
@@ -31,17 +33,22 @@ pub(crate) struct Watch {
 impl Watch {
     /// Makes do with what there is.
     pub fn open(choice: Choice, policy: PolicyName, all: &Topology, managed: &Topology) -> Self {
+        let mut settings = Settings::default();
         let mut watch = Self {
+            hardware: Hardware::open(&choice, policy, managed.ids(), &mut settings),
             catalog: Catalog::read(&choice.sysroot, all),
             choice,
-            settings: Settings::default(),
+            settings,
             why: None,
             instruments: None,
             reader: None,
         };
         match watch.choice.mode {
             Interference::Off => {}
-            _ if policy != PolicyName::Caladan => {
+            _ if policy == PolicyName::His => {
+                watch.why = Some("the policy his goes by solo runs instead".into());
+            }
+            _ if !matches!(policy, PolicyName::Caladan | PolicyName::Hybrid) => {
                 watch.why = Some(format!("the policy {policy} has no controller for it"));
             }
             Interference::Pauses => watch.settings.paired_pauses = true,
@@ -55,6 +62,9 @@ impl Watch {
 
     /// Refuses to make do if a mechanism was asked for by name.
     pub fn insist(self) -> Result<Self, Error> {
+        if let Some(Err(why)) = &self.hardware.plan {
+            return Err(Error::Settings(format!("`lc_ways`: {why}")));
+        }
         match (self.choice.mode, &self.why) {
             _ if !self.choice.sysroot.is_dir() => Err(Error::Settings(format!(
                 "the counters' sysroot {:?} is not a folder; leave it out to use this machine's",
@@ -123,9 +133,10 @@ impl Watch {
     }
 
     /// Where tasks' counters are described, if tasks are to have any. They make each context switch
-    /// dearer, so by default they come only with the bandwidth controller.
+    /// dearer, so by default they come only with the bandwidth controller or a slow policy.
     pub(super) fn task_catalog(&self) -> Option<&Catalog> {
-        let wanted = self.choice.task_counters.unwrap_or(self.reader.is_some());
+        let usual = self.reader.is_some() || self.hardware.profiles;
+        let wanted = self.choice.task_counters.unwrap_or(usual);
         wanted.then_some(&self.catalog)
     }
 
@@ -145,6 +156,7 @@ impl Watch {
             true => tracing::warn!("{line}"),
             false => tracing::info!("{line}"),
         }
+        self.hardware.log();
     }
 
     /// The nodes have no limits yet. It may take 10 ms, once a second.

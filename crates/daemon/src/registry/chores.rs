@@ -19,6 +19,8 @@ const MINIMUMS: Nanos = Nanos::from_millis(100);
 const RELIEF: Nanos = Nanos::from_millis(4);
 /// A chore takes at most one part in this many of a CPU, unless that would make it very late.
 const THRIFT: u64 = 100;
+/// The slow policies are worth more.
+const ISOLATION_THRIFT: u64 = 10;
 const SLOWEST: Nanos = Nanos::from_millis(5000);
 
 /// About `wait` from now. Waking up is most of what an idle daemon costs, so long waits end together.
@@ -41,9 +43,13 @@ impl Chore {
 
     /// One costly turn, such as taking on a task, does not slow it down.
     fn end(&mut self, begun: Nanos, interval: Nanos) {
+        self.end_within(begun, interval, THRIFT);
+    }
+
+    fn end_within(&mut self, begun: Nanos, interval: Nanos, thrift: u64) {
         let cost = own_cpu_time() - begun;
         let usual = cost.min(std::mem::replace(&mut self.last_cost, cost));
-        self.due = on_beat(interval.max(usual * THRIFT).min(SLOWEST));
+        self.due = on_beat(interval.max(usual * thrift).min(SLOWEST));
     }
 }
 
@@ -53,6 +59,7 @@ pub(super) struct Chores {
     rounds: Chore,
     tend: Chore,
     tend_interval: Nanos,
+    isolate: Chore,
     relief: Nanos,
     /// When the services' CPU time was last added up, and what it was.
     service_time: (Nanos, Nanos),
@@ -62,6 +69,12 @@ impl Chores {
     /// A new task is about to start threads.
     pub fn hurry(&mut self) {
         (self.tend.due, self.tend_interval) = (now() + TEND_SOON, TEND_SOON);
+        self.isolate_soon();
+    }
+
+    /// A task has come or gone.
+    pub fn isolate_soon(&mut self) {
+        self.isolate.due = Nanos::ZERO;
     }
 }
 
@@ -86,6 +99,15 @@ impl Registry {
                 self.chores.tend.end(begun, interval);
             }
             due = due.min(self.chores.tend.due).min(self.sample());
+        }
+        if self.has_isolation() {
+            if let Some(begun) = self.chores.isolate.begin() {
+                let interval = self.isolate();
+                self.chores
+                    .isolate
+                    .end_within(begun, interval, ISOLATION_THRIFT);
+            }
+            due = due.min(self.chores.isolate.due);
         }
         if self.has_minimums() {
             if now() >= self.chores.relief {

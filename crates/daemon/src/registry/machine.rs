@@ -121,6 +121,7 @@ impl Registry {
     fn rebuild(&mut self, layout: Layout, watch: Watch) -> io::Result<()> {
         tracing::info!("now managing {layout}");
         watch.log();
+        self.lift_isolation();
         Vec::from_iter(self.tasks.keys().copied())
             .into_iter()
             .for_each(|key| self.drop_runtime(key));

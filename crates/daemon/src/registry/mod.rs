@@ -2,6 +2,8 @@
 
 mod admit;
 mod chores;
+mod curbs;
+mod isolate;
 mod machine;
 mod members;
 mod native;
@@ -24,6 +26,7 @@ pub(crate) use task::Task;
 use crate::Powers;
 use crate::config::{Fixed, Settings};
 use crate::explain::Names;
+use crate::isolation::Isolation;
 use crate::priority::{self, IdleCgroups};
 use crate::scheduler::Handle;
 use crate::warden::Warden;
@@ -70,6 +73,8 @@ pub(crate) struct Registry {
     census: Census,
     groups: trust::Groups,
     idle_cgroups: IdleCgroups,
+    isolation: Isolation,
+    rounds: isolate::Rounds,
     chores: Chores,
     next_key: u64,
 }
@@ -121,6 +126,8 @@ impl Registry {
             census: Census::default(),
             groups: trust::Groups::default(),
             idle_cgroups: IdleCgroups::default(),
+            isolation: Isolation::default(),
+            rounds: isolate::Rounds::default(),
             chores: Chores::default(),
             next_key: 0,
         };
@@ -211,7 +218,9 @@ impl Registry {
     }
 
     /// Puts back all that was changed for a task that the loop no longer has.
-    fn undo_task(&self, task: Task) {
+    fn undo_task(&mut self, mut task: Task) {
+        task.lift_curbs(&self.journal, &self.host.trees());
+        self.chores.isolate_soon();
         task.native
             .into_iter()
             .for_each(|native| self.undo_native(native));
@@ -240,7 +249,7 @@ impl Registry {
                 .iter()
                 .for_each(|program| drop(program.reins.release()));
         }
-        drop(self.scheduler);
+        drop((self.scheduler, self.isolation));
         self.journal.restore()
     }
 }

@@ -50,6 +50,9 @@ impl Registry {
             return self.observe_runtime(caller, parent, name, spec, connection);
         }
         let adopted = parent.filter(|key| !self.tasks[key].is_native());
+        if let Some(task) = adopted.and_then(|key| self.tasks.get_mut(&key)) {
+            task.lift_curbs(&self.journal, &self.host.trees());
+        }
         // A group that it has inherited needs no right of its own, and cannot be left.
         let inherited = parent.map(|key| self.tasks[&key].spec);
         let inherited = inherited.filter(|spec| spec.trust_name.is_some());

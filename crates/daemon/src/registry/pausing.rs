@@ -2,8 +2,8 @@
 
 use super::program::Origin;
 use super::{Registry, Task};
-use crate::priority;
 use crate::reins::Brake;
+use crate::{PolicyName, priority};
 use cotenant_abi::status::Priority;
 use cotenant_base::{Class, Share, Slowdown, printable};
 use cotenant_host::cgroup::{self, Tree, Trees};
@@ -107,7 +107,8 @@ impl Registry {
         let settings = &self.machine.watch.settings;
         let pauses = settings.paired_pauses && self.machine.layout.managed.cpus().len() > 1;
         let minds = |task: &Task| task.spec.max_slowdown != Some(Slowdown::OFF);
-        services.any(|task| settings.bandwidth_threshold.is_some() || pauses && minds(task))
+        let always = settings.bandwidth_threshold.is_some() || self.fixed.policy == PolicyName::His;
+        services.any(|task| always || pauses && minds(task))
     }
 
     /// Checks again how a task that may have to be paused can be, since cgroups gain and lose members.
@@ -147,28 +148,36 @@ impl Registry {
     }
 
     pub(super) fn find_freezer(&self, task: &mut Task, trees: &Trees) -> Option<PathBuf> {
+        let candidates = [Tree::Unified, Tree::FREEZER];
+        self.cgroup_to_itself(task, candidates, trees, cgroup::can_freeze)
+    }
+
+    /// A cgroup that holds all of the task and nothing else, and that `serves`.
+    pub(super) fn cgroup_to_itself(
+        &self,
+        task: &mut Task,
+        candidates: [Tree; 2],
+        trees: &Trees,
+        serves: fn(&Path) -> bool,
+    ) -> Option<PathBuf> {
         if let Some(Origin::Cgroup(folder)) = task.program.as_ref().map(|program| &program.origin)
-            && self.freezes_only(task, folder)
+            && serves(folder)
+            && self.holds_only(task, folder)
         {
             return Some(folder.clone());
         }
-        [Tree::Unified, Tree::FREEZER].into_iter().find_map(|tree| {
+        candidates.into_iter().find_map(|tree| {
             let place = trees.place(task.process().pid, tree)?;
             let folder = match place.is_unclaimed() {
-                true => self.own_cgroup(task, &place.mount, trees, cgroup::can_freeze)?,
+                true => self.own_cgroup(task, &place.mount, trees, serves)?,
                 false => place.folder(),
             };
-            self.freezes_only(task, &folder).then_some(folder)
+            (serves(&folder) && self.holds_only(task, &folder)).then_some(folder)
         })
     }
 
-    /// Whether freezing this cgroup would pause all of the task, and nothing else.
-    fn freezes_only(&self, task: &Task, folder: &Path) -> bool {
-        let (Some(program), true, Ok(inside)) = (
-            &task.program,
-            cgroup::can_freeze(folder),
-            cgroup::members(folder),
-        ) else {
+    fn holds_only(&self, task: &Task, folder: &Path) -> bool {
+        let (Some(program), Ok(inside)) = (&task.program, cgroup::members(folder)) else {
             return false;
         };
         let mut inside = HashSet::<_>::from_iter(inside);

@@ -247,7 +247,7 @@ impl Registry {
                 continue;
             };
             let short = task.berth.accepted < task.spec.guaranteed;
-            if self.reach(reins) != task.berth.reach
+            if self.reach(reins) != task.berth.reach && !task.has_cpuset()
                 || short && !task.berth.allowed.is_subset(&self.homes())
             {
                 self.withdraw(task.berth.id);

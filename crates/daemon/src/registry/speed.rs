@@ -2,6 +2,7 @@
 //! reporting on it.
 
 use super::{Registry, Task};
+use crate::PolicyName;
 use crate::accounts::is_trusted;
 use crate::caller::Caller;
 use crate::gauge::{Keeper, Reply, User};
@@ -128,9 +129,9 @@ impl Task {
 }
 
 impl Registry {
-    /// Why paired pauses have no use for any service's speed, if they have none.
+    /// Why the policy has no use for any service's speed, if it has none.
     fn why_uncounted(&self) -> Option<&'static str> {
-        if !self.machine.watch.settings.paired_pauses {
+        if !self.machine.watch.settings.paired_pauses && self.fixed.policy != PolicyName::His {
             Some("paired pauses are not in use")
         } else if self.machine.layout.managed.cpus().len() < 2 {
             Some("only one CPU is managed")
@@ -141,7 +142,7 @@ impl Registry {
         }
     }
 
-    /// Has the replies of unmodified services counted while paired pauses can use them, and only
+    /// Has the replies of unmodified services counted while the policy can use them, and only
     /// then, since the hook on sends slows every send on the machine.
     pub(super) fn review_speed(&mut self) {
         let useful = self.why_uncounted().is_none();

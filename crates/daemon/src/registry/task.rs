@@ -1,6 +1,7 @@
 //! One task: an unmodified program, a runtime, or a program that has started a runtime.
 
 use super::Program;
+use super::curbs::Curbs;
 use super::relief::Progress;
 use super::shortfall::Shortfall;
 use super::speed::Speed;
@@ -8,7 +9,7 @@ use crate::caller::Caller;
 use crate::classes::Classes;
 use crate::meters::TaskMeter;
 use crate::reins::Reins;
-use crate::scheduler::Berth;
+use crate::scheduler::{Berth, Orders};
 use cotenant_abi::status::Priority;
 use cotenant_base::{Nanos, TaskSpec};
 use cotenant_host::sched::{self, Thread};
@@ -41,6 +42,9 @@ pub(crate) struct Task {
     pub(super) own_cgroups: HashMap<PathBuf, Option<Entry>>,
     pub(super) progress: Option<Progress>,
     pub(super) speed: Speed,
+    /// What a slow policy wants for it, and what its cgroup has been given for that.
+    pub(super) orders: Orders,
+    pub(super) curbs: Curbs,
 }
 
 pub(super) struct Native {
@@ -71,6 +75,8 @@ impl Task {
             own_cgroups: HashMap::new(),
             progress: None,
             speed: Speed::default(),
+            orders: Orders::default(),
+            curbs: Curbs::default(),
         }
     }
 

@@ -5,6 +5,7 @@ mod berth;
 mod crew;
 mod herd;
 mod metering;
+mod orders;
 mod pace;
 mod requests;
 mod served;
@@ -16,6 +17,7 @@ mod thread;
 
 pub(crate) use berth::{Berth, range};
 pub(crate) use crew::{Crew, Recruit};
+pub(crate) use orders::Orders;
 pub(crate) use tally::Tally;
 pub(crate) use thread::Handle;
 
@@ -31,6 +33,7 @@ use cotenant_host::ksched::Ksched;
 use cotenant_policy::decisions::Run;
 use cotenant_policy::{Allocator, Command, Kind, Policy, PolicyName, Refusal, Seat};
 use herd::Herd;
+use orders::Dossier;
 use requests::Requests;
 use std::io;
 use std::sync::Arc;
@@ -56,6 +59,10 @@ pub(crate) struct Scheduler {
     crews: Vec<Option<Crew>>,
     /// The unmodified programs, by id.
     herds: Vec<Option<Herd>>,
+    /// For every task, by id.
+    dossiers: Vec<Dossier>,
+    /// Whether the policy has confined a task anew.
+    ranges_stale: bool,
     pub ushers: Option<Ushers>,
     contested_until: Nanos,
     /// For each service.
@@ -107,6 +114,8 @@ impl Scheduler {
             belfry,
             crews: Vec::new(),
             herds: Vec::new(),
+            dossiers: Vec::new(),
+            ranges_stale: false,
             ushers: None,
             contested_until: Nanos::ZERO,
             tallies: Vec::new(),
@@ -123,6 +132,8 @@ impl Scheduler {
         let len = self.crews.len().max(task.index() + 1);
         self.crews.resize_with(len, || None);
         self.herds.resize_with(len, || None);
+        self.dossiers.resize(len, Dossier::default());
+        self.dossiers[task.index()] = Dossier::default();
         self.carry_out(now());
         self.send();
         self.set_ranges();
@@ -133,10 +144,17 @@ impl Scheduler {
         Ok(berth)
     }
 
-    /// The daemon's policies dedicate CPUs only as tasks come and go.
+    /// The daemon's policies dedicate CPUs only as tasks come and go, but confine them at any time.
     fn set_ranges(&mut self) {
         let (allocator, dedicated) = (&self.allocator, self.allocator.dedicated());
-        let range = |task| range(allocator.allowed(task), allocator.homes(task), dedicated);
+        let range = |task| {
+            range(
+                allocator.confinement(task),
+                allocator.homes(task),
+                dedicated,
+            )
+        };
+        self.ranges_stale = false;
         for (task, crew) in enlisted(&mut self.crews) {
             crew.set_range(range(task), allocator);
         }
@@ -254,6 +272,7 @@ impl Scheduler {
         let mut requests = Requests {
             crews,
             herds,
+            dossiers: &self.dossiers,
             meters,
             courier: &self.courier,
             now,
@@ -261,6 +280,9 @@ impl Scheduler {
         self.policy.tick(&mut self.allocator, &mut requests, now);
         self.carry_out(now);
         self.send();
+        if self.ranges_stale {
+            self.set_ranges();
+        }
         self.brief_meters(now);
         for (task, crew) in enlisted(&mut self.crews) {
             crew.chase_stragglers(task, &self.allocator, now);
@@ -299,6 +321,9 @@ impl Scheduler {
             | Command::Revoke { task, .. }
             | Command::Trickle { task, .. }) = command
             else {
+                if !matches!(command, Command::Sample { .. }) {
+                    self.file(command);
+                }
                 continue;
             };
             match (

@@ -1,15 +1,16 @@
 //! What a policy can ask of the tasks besides their queueing delay.
 
-use super::{Crew, Herd};
+use super::{Crew, Dossier, Herd};
 use crate::courier::Courier;
 use crate::meters::Meters;
 use cotenant_base::{CpuId, Nanos, NodeId, TaskId};
-use cotenant_policy::{Sample, Served, Signals};
+use cotenant_policy::{Counts, Sample, Served, Signals};
 
 /// It reads nothing until it is asked.
 pub(super) struct Requests<'a> {
     pub crews: &'a [Option<Crew>],
     pub herds: &'a [Option<Herd>],
+    pub dossiers: &'a [Dossier],
     pub meters: Option<&'a Meters>,
     pub courier: &'a Courier,
     pub now: Nanos,
@@ -31,6 +32,10 @@ impl Signals for Requests<'_> {
             (Some(crew), _) => Some(crew.served()),
             (_, herd) => herd.as_ref()?.reins.gauge.served(self.now),
         }
+    }
+
+    fn counts(&self, task: TaskId) -> Option<Counts> {
+        self.dossiers.get(task.index())?.counts
     }
 
     fn memory_traffic(&self, node: NodeId) -> Option<Sample> {

@@ -1,0 +1,117 @@
+//! What a host has to isolate with, of that which the policy and the config could use.
+
+use crate::PolicyName;
+use crate::meters::Choice;
+use cotenant_base::CpuSet;
+use cotenant_host::resctrl::{self, Plan, Resctrl};
+use cotenant_host::{Host, cpufreq};
+use cotenant_policy::Settings;
+
+/// The slow policies leave no task fewer ways, and can count no more.
+const POLICY_WAYS: std::ops::RangeInclusive<u32> = 2..=u32::BITS;
+
+pub(crate) struct Hardware {
+    /// Where resctrl and cpufreq are found.
+    pub host: Host,
+    pub resctrl: Option<Resctrl>,
+    /// The config's static partition, or why it does not fit this cache.
+    pub plan: Option<Result<Plan, String>>,
+    /// The ways that the policy divides, or none.
+    pub ways: u64,
+    /// The lowest and the highest clock in MHz, if the policy sets them.
+    pub clocks: Option<(u32, u32)>,
+    /// Whether the policy reads each task's profile.
+    pub profiles: bool,
+    /// What is wanted and not there.
+    pub missing: Vec<String>,
+}
+
+impl Hardware {
+    /// Tells `settings` what the policy has.
+    pub fn open(
+        choice: &Choice,
+        policy: PolicyName,
+        cpus: CpuSet,
+        settings: &mut Settings,
+    ) -> Self {
+        let host = Host::at(&choice.sysroot);
+        let resctrl = Resctrl::open(&host).map_err(|why| why.to_string());
+        let is_his = policy == PolicyName::His;
+        let mut missing = Vec::new();
+        let mut lack = |what: &str, why: String| missing.push(format!("{what}: {why}"));
+
+        let plan = choice.lc_ways.and_then(|ways| {
+            let plan = resctrl.as_ref().map(|resctrl| resctrl.plan(ways));
+            let why = match plan {
+                Ok(Ok(plan)) => return Some(Ok(plan)),
+                Ok(Err(why @ resctrl::Error::Ways { .. })) => return Some(Err(why.to_string())),
+                Ok(Err(why)) => why.to_string(),
+                Err(why) => why.clone(),
+            };
+            lack("the cache is not partitioned", why);
+            None
+        });
+        let divides = (is_his || policy == PolicyName::Hybrid) && choice.lc_ways.is_none();
+        let ways = divides.then(|| {
+            let found = resctrl
+                .as_ref()
+                .map_err(String::clone)
+                .and_then(policy_ways);
+            found.map_err(|why| lack("the policy cannot divide the cache", why))
+        });
+        let ways = ways.and_then(Result::ok).unwrap_or(0);
+        let clocks = is_his.then(|| {
+            let steps = cpufreq::steps(&host, cpus);
+            let steps =
+                steps.map_err(|why| lack("the policy cannot lower clocks", why.to_string()));
+            steps
+                .ok()
+                .and_then(|steps| Some((*steps.first()?, *steps.last()?)))
+        });
+        if is_his {
+            let steps = (resctrl.as_ref().map_err(String::clone))
+                .and_then(|resctrl| resctrl.bandwidth_steps().map_err(|why| why.to_string()));
+            let limits = steps.map_err(|why| lack("the policy cannot limit bandwidth", why));
+            settings.bandwidth_limits = limits.is_ok();
+        }
+        (settings.cache_ways, settings.frequencies) = (ways.count_ones(), clocks.flatten());
+        settings.quotas = is_his;
+        Self {
+            host,
+            resctrl: resctrl.ok(),
+            plan,
+            ways,
+            clocks: clocks.flatten(),
+            profiles: is_his || ways != 0,
+            missing,
+        }
+    }
+
+    /// Whether there can be anything to carry out. `cotenant partition apply` may come at any time.
+    pub fn has_work(&self) -> bool {
+        self.profiles || self.resctrl.is_some()
+    }
+
+    pub fn log(&self) {
+        self.missing
+            .iter()
+            .for_each(|what| tracing::warn!("{what}"));
+        if let Some(Ok(plan)) = &self.plan {
+            let (lc, be) = (plan.lc.ways(), plan.be.ways());
+            tracing::info!("LC tasks have {lc} way(s) of the cache, and BE tasks {be}");
+            plan.warnings.iter().for_each(|it| tracing::info!("{it}"));
+        }
+    }
+}
+
+fn policy_ways(resctrl: &Resctrl) -> Result<u64, String> {
+    let ways = resctrl.usable_ways().map_err(|why| why.to_string())?;
+    let (count, least) = (ways.count_ones(), u32::from(resctrl.min_ways()));
+    let fits = least <= *POLICY_WAYS.start()
+        && (2 * POLICY_WAYS.start()..=*POLICY_WAYS.end()).contains(&count);
+    fits.then_some(ways).ok_or_else(|| {
+        format!(
+            "it has {count} free way(s), in shares of {least} or more; `lc_ways` can split them"
+        )
+    })
+}
