@@ -101,6 +101,7 @@ fn daemon(file: ConfigFile) -> Meaning {
             "interference",
             json!(file.interference.map(|mode| mode.to_string())),
         ),
+        ("lc_ways", json!(file.lc_ways)),
         ("task_counters", json!(file.task_counters)),
         ("counters_sysroot", path(&file.counters_sysroot)),
     ];

@@ -24,7 +24,7 @@ pub fn put(rig: &Rig, path: &str, text: &str) {
 }
 
 /// Describes a PMU whose events are the software events with these numbers.
-fn describe(rig: &Rig, pmu: &str, events: [(&str, u32); 2]) {
+fn describe(rig: &Rig, pmu: &str, events: &[(&str, u32)]) {
     let folder = format!("sys/bus/event_source/devices/{pmu}");
     put(rig, &format!("{folder}/type"), "1");
     let nodes = topology::read("/".as_ref()).unwrap().nodes().into_iter();
@@ -38,12 +38,19 @@ fn describe(rig: &Rig, pmu: &str, events: [(&str, u32); 2]) {
 }
 
 pub fn describe_cores(rig: &Rig) {
-    describe(rig, "cpu", [("cache-misses", 2), ("instructions", 1)]);
+    describe(rig, "cpu", &[("cache-misses", 2), ("instructions", 1)]);
+}
+
+/// Each nanosecond of a task's is an instruction that misses the cache.
+#[allow(dead_code, reason = "the guest has no use for it")]
+pub fn describe_streaming(rig: &Rig) {
+    let events = ["instructions", "cache-references", "cache-misses"];
+    describe(rig, "cpu", &events.map(|name| (name, 1)));
 }
 
 pub fn describe_controller(rig: &Rig) {
     let events = [("cas_count_read", 2), ("cas_count_write", 9)];
-    describe(rig, "uncore_imc_0", events);
+    describe(rig, "uncore_imc_0", &events);
 }
 
 fn is_limited(rig: &Rig) -> bool {

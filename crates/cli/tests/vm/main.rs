@@ -16,6 +16,7 @@ mod elfen;
 mod groups;
 #[path = "../e2e/allocation.rs"]
 mod handover;
+mod his;
 mod ksched;
 mod machine;
 #[path = "../e2e/made_up_pmu.rs"]
@@ -31,3 +32,5 @@ mod rig;
 mod service;
 mod siblings;
 mod topology;
+#[path = "../e2e/victim.rs"]
+mod victim;
