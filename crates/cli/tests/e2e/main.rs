@@ -12,6 +12,7 @@ mod explain;
 mod groups;
 mod isolation;
 mod made_up_pmu;
+mod partition;
 mod pauses;
 mod plain;
 mod policies;

@@ -4,6 +4,7 @@
 //! Those in `siblings` run only under the hybrid layout, whose boot has time to spare. The boot
 //! with the KSCHED module runs `ksched`, and again those that have a task on the runtime.
 
+mod actuators;
 mod allocation;
 mod any_layout;
 #[path = "../e2e/attach.rs"]
