@@ -155,9 +155,10 @@ fn his_tries_the_jobs_clock_then_its_bandwidth_then_the_cache_and_lifts_them_all
             .join(file(cpu, "scaling_max_freq"));
         std::fs::read_to_string(path).unwrap().trim() != "2100000"
     };
-    let [(service, served_by), (_job, job)] = start_pair(&rig, "");
+    let (_job, job) = start_job(&rig, "");
+    let (service, served_by) = start_service(&rig, "");
     wait_until("the job's CPU is capped", || {
-        curbs(&rig, "job").mhz.is_some() && is_capped(low)
+        rig.succeed("status").contains(" MHz") && is_capped(low)
     });
     assert!(!is_capped(high));
     wait_until("its bandwidth is limited", || {

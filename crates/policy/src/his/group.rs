@@ -36,7 +36,7 @@ pub(super) struct Group {
     pub search: Search,
     /// The worst of its foregrounds' in the last beat, if every one's is known.
     pub contention: Option<Contention>,
-    /// The level that it would have with no isolation, as far as that has been seen.
+    /// The level that two readings in a row reached when it last had no isolation.
     pub harm: f64,
     /// Whether a task has entered a new phase since a migration was last considered.
     pub has_changed: bool,
@@ -86,7 +86,7 @@ impl Group {
     }
 
     pub fn beat(&mut self, allocator: &mut Allocator, signals: &dyn Signals, now: Nanos) {
-        self.contention = None;
+        let before = self.contention.take();
         self.profile(allocator, signals, now);
         self.size_foregrounds(allocator, now);
         self.solo_barred = self.solo_barred.saturating_sub(1);
@@ -101,7 +101,7 @@ impl Group {
                 allocator.record(now, Decision::custom(&SOLO_RUN, task, 0.0, SOLO.into()));
             }
         } else if !self.jobs.is_empty() {
-            self.isolate(allocator, now);
+            self.isolate(allocator, before, now);
         }
     }
 
@@ -151,7 +151,7 @@ impl Group {
         }
     }
 
-    fn isolate(&mut self, allocator: &mut Allocator, now: Nanos) {
+    fn isolate(&mut self, allocator: &mut Allocator, before: Option<Contention>, now: Nanos) {
         let mut worst: Option<(TaskId, Contention)> = None;
         for it in &mut self.foregrounds {
             let both = it.solo.zip(it.profile);
@@ -170,7 +170,7 @@ impl Group {
         };
         self.contention = Some(contention);
         if !self.search.isolates() {
-            self.harm = contention.level.max(0.0);
+            self.harm = before.map_or(0.0, |it| it.level.min(contention.level));
         }
         match self.search.step(&contention, &self.means) {
             Outcome::Unchanged => {}
