@@ -8,7 +8,7 @@ use crate::core_sched::CookieChange;
 use crate::cpufreq::CapChange;
 use crate::resctrl::GroupChange;
 use crate::sched::{self, SchedClass, Thread};
-use crate::{FamilyChange, Host, Mark, Own, Process, StopChange, cgroup, failed};
+use crate::{FamilyChange, Host, Launch, Mark, Own, Process, StopChange, cgroup, failed};
 use cotenant_base::CpuSet;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -32,6 +32,8 @@ pub enum Change {
     },
     /// Processes were stopped.
     Stopped(StopChange),
+    /// A program was started for a measurement.
+    Launched(Launch),
     /// A cgroup of ours was made, and processes were moved into it from its parent.
     MadeCgroup {
         /// Its folder.
@@ -182,6 +184,7 @@ impl Change {
         let result = match self {
             Self::Threads(change) => change.undo(host),
             Self::Family(change) => change.undo(host),
+            Self::Launched(launch) => launch.undo(host),
             Self::Cookie(change) => change.undo(host),
             Self::CgroupSetting(change) => change.undo(),
             Self::Resctrl(change) => change.undo(),

@@ -4,7 +4,7 @@
 //! moves nothing and needs no root, and unlike a variable it can be put on a running process.
 //! Anyone can copy a mark, so it must never be enough to gain a privilege.
 
-use crate::Process;
+use crate::{Host, Process};
 use libc::RLIMIT_LOCKS as LOCKS;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,17 @@ impl Mark {
     pub fn on(pid: i32) -> Option<Self> {
         let soft = exchange(pid, LOCKS, None)?.rlim_cur;
         (soft >> 62 == 1).then_some(Self(soft))
+    }
+
+    /// Whether a process that started after this mark was made has it. Unlike [`on`](Self::on),
+    /// this needs no `CAP_SYS_RESOURCE` for a process that has changed its user.
+    pub(crate) fn is_shown_by(self, host: &Host, process: Process) -> bool {
+        let soft = || {
+            let limits = host.read(format!("proc/{}/limits", process.pid)).ok()?;
+            let (_, locks) = limits.split_once("Max file locks")?;
+            locks.split_whitespace().next()?.parse().ok()
+        };
+        !self.postdates(process) && soft() == Some(self.0)
     }
 
     /// Whether a process has no limit or mark of its own that this would replace.

@@ -48,7 +48,7 @@ impl StopChange {
     }
 }
 
-fn send(host: &Host, process: Process, signal: Signal) {
+pub(crate) fn send(host: &Host, process: Process, signal: Signal) {
     let pidfd = Pid::from_raw(process.pid).map(|pid| pidfd_open(pid, PidfdFlags::empty()));
     // Checked after the descriptor was opened, so it is this process's and no successor's.
     let _ = match pidfd.filter(|_| host.is_alive(process)) {
