@@ -2,11 +2,11 @@
 
 use crate::{output, partition};
 use cotenant_abi::client::default_state_dir;
-use cotenant_host::{Host, Journal, Restored};
+use cotenant_host::{Host, Journal, JournalError, Restored};
 use serde::Serialize;
 use std::path::PathBuf;
 
-/// Undo what a dead daemon or `partition apply` changed on this host
+/// Undo what a dead daemon, a dead profile or `partition apply` changed on this host
 #[derive(clap::Args)]
 pub struct Args {
     /// The daemon's state folder
@@ -26,9 +26,18 @@ struct Report<'a> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut restored = Restored::default();
-    for folder in [&args.state_dir, &partition::journal_folder(&args.state_dir)] {
+    let profile = partition::profile::journal_folder(&args.state_dir);
+    for folder in [
+        &args.state_dir,
+        &partition::journal_folder(&args.state_dir),
+        &profile,
+    ] {
         if Journal::exists_in(folder) {
-            let Restored { undone, failures } = Journal::open(Host::this(), folder)?.restore()?;
+            let Restored { undone, failures } = match Journal::open(Host::this(), folder) {
+                // A profile that is running undoes its own changes.
+                Err(JournalError::InUse(_)) if *folder == profile => continue,
+                journal => journal?.restore()?,
+            };
             restored.undone += undone;
             restored.failures.extend(failures);
         }

@@ -115,7 +115,7 @@ fn text_of(scenario: &Path) -> anyhow::Result<Cow<'static, str>> {
 }
 
 /// Finds out whether the report can be written, and leaves its place as it was.
-fn check_destination<'a>(
+pub fn check_destination<'a>(
     report: &Path,
     mut inputs: impl Iterator<Item = &'a PathBuf>,
 ) -> anyhow::Result<()> {

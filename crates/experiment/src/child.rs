@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// How long a process has to end by itself.
 const GRACE: Duration = Duration::from_secs(3);
 /// How many of its last lines an error quotes.
-const QUOTED_LINES: usize = 20;
+pub(crate) const QUOTED_LINES: usize = 20;
 
 /// A Linux scheduling class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +79,43 @@ pub enum Grouping {
     Cgroup(PathBuf),
 }
 
+/// Has the process of `command` take its place before its first instruction, and be told to end
+/// when the thread that starts it does.
+pub(crate) fn prepare(
+    command: &mut Command,
+    Placement(cpus, class): Placement,
+    grouping: &Grouping,
+) -> io::Result<()> {
+    let parent = rustix::process::getpid();
+    let own_session = matches!(grouping, Grouping::Session);
+    let mut cgroup = match grouping {
+        Grouping::Cgroup(folder) => Some(
+            File::options()
+                .write(true)
+                .open(folder.join("cgroup.procs"))?,
+        ),
+        _ => None,
+    };
+    let prepare = move || {
+        rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
+        if rustix::process::getppid() != Some(parent) {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        // In a process group of its own, Ctrl-C reaches only the experiment, which ends things in order.
+        match own_session {
+            true => rustix::process::setsid().map(drop)?,
+            false => rustix::process::setpgid(None, None)?,
+        }
+        if let Some(members) = &mut cgroup {
+            members.write_all(b"0")?;
+        }
+        pin_this_thread(&cpus).and_then(|()| class.enter())
+    };
+    // SAFETY: the closure makes only system calls, which are safe after a fork.
+    unsafe { command.pre_exec(prepare) };
+    Ok(())
+}
+
 /// A running process. Dropping it ends it, and so does the end of the thread that started it.
 pub struct Child {
     name: String,
@@ -97,41 +134,16 @@ impl Child {
     pub fn start_in(
         name: &str,
         command: &mut Command,
-        Placement(cpus, class): Placement,
+        placement: Placement,
         grouping: &Grouping,
     ) -> Result<Self, Error> {
-        let (errors, parent) = (tempfile::tempfile()?, rustix::process::getpid());
-        let own_session = matches!(grouping, Grouping::Session);
-        let mut cgroup = match grouping {
-            Grouping::Cgroup(folder) => Some(
-                File::options()
-                    .write(true)
-                    .open(folder.join("cgroup.procs"))?,
-            ),
-            _ => None,
-        };
-        let prepare = move || {
-            rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
-            if rustix::process::getppid() != Some(parent) {
-                return Err(io::ErrorKind::Interrupted.into());
-            }
-            // In a process group of its own, Ctrl-C reaches only the experiment, which ends things in order.
-            match own_session {
-                true => rustix::process::setsid().map(drop)?,
-                false => rustix::process::setpgid(None, None)?,
-            }
-            if let Some(members) = &mut cgroup {
-                members.write_all(b"0")?;
-            }
-            pin_this_thread(&cpus).and_then(|()| class.enter())
-        };
+        let errors = tempfile::tempfile()?;
+        prepare(command, placement, grouping)?;
         command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(errors.try_clone()?);
-        // SAFETY: the closure makes only system calls, which are safe after a fork.
-        let started = unsafe { command.pre_exec(prepare) }.spawn();
-        let mut process = started.map_err(|cause| Error::Program {
+        let mut process = command.spawn().map_err(|cause| Error::Program {
             program: name.into(),
             problem: format!("cannot be started: {cause}"),
         })?;

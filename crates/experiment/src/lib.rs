@@ -4,7 +4,9 @@ mod batch;
 mod child;
 pub mod colocation;
 mod daemon;
+pub mod harness;
 mod page;
+pub mod profile;
 pub mod simulation;
 mod spread;
 mod synthetic;
@@ -25,6 +27,9 @@ pub enum Error {
     /// The caller asked for that.
     #[error("interrupted")]
     Interrupted,
+    /// The scenario asks for what this machine does not have.
+    #[error("{0}")]
+    Unsuitable(String),
     /// A program did not start, or did not behave.
     #[error("{program} {problem}")]
     Program {

@@ -8,6 +8,7 @@ pub(crate) enum Unit {
     Rate,
     /// Bytes a second.
     Bandwidth,
+    Bytes,
     /// A multiple of something.
     Factor,
     Plain,
@@ -38,6 +39,7 @@ impl Unit {
             Self::Microseconds => &[" µs", " ms", " s"],
             Self::Rate => &["", "k", "M", "G"],
             Self::Bandwidth => &[" B/s", " kB/s", " MB/s", " GB/s", " TB/s"],
+            Self::Bytes => &[" B", " KiB", " MiB", " GiB", " TiB"],
             Self::Factor => &["×"],
             Self::Plain => &[""],
         };
@@ -45,7 +47,7 @@ impl Unit {
         let rounded = |value: f64| format!("{value:.2e}").parse().unwrap_or(value);
         let (mut value, mut step) = (value, 0);
         while rounded(value) >= 1000.0 && step + 1 < suffixes.len() {
-            value /= 1000.0;
+            value /= if self == Self::Bytes { 1024.0 } else { 1000.0 };
             step += 1;
         }
         let decimals = (2.0 - rounded(value).abs().log10().floor()).clamp(0.0, 6.0) as usize;
@@ -68,6 +70,7 @@ mod tests {
             (Rate, 800_123.0, "800k"),
             (Bandwidth, 25e9, "25.0 GB/s"),
             (Bandwidth, 0.0, "0"),
+            (Bytes, 1_572_864.0, "1.50 MiB"),
         ] {
             assert_eq!(unit.show(value), shown);
         }

@@ -21,15 +21,18 @@ pub enum ConfigFormat {
     Caladan,
     /// The simulator's TOML.
     Scenario,
+    /// The TOML that names a real service and batch jobs to measure.
+    Experiment,
 }
 
-/// Words that start a line in only one of the two kinds of TOML.
+/// Words that start a line in only one of the kinds of TOML.
 #[rustfmt::skip]
 const SCENARIO_WORDS: &[&str] = &[
     "description", "duration", "warm_up", "seed", "workload", "load", "arrivals", "count",
     "[machine]", "[[comparison]]", "[[fault]]", "[[task.phase]]",
 ];
 const DAEMON_WORDS: &[&str] = &["unit", "cgroup", "pid_file", "program", "scheduler_cpu"];
+const EXPERIMENT_WORDS: &[&str] = &["[service]", "[load]", "[[batch]]", "[sweep]"];
 
 impl ConfigFormat {
     /// The format that most lines are in, so that a mistake or two does not change the answer.
@@ -45,6 +48,7 @@ impl ConfigFormat {
         let has = |words: &[&str]| lines(text).any(|(_, line)| words.contains(&split(line).0));
         match lines(text).map(vote).sum::<i32>().cmp(&0) {
             Ordering::Greater => Some(Self::Caladan),
+            Ordering::Less if has(EXPERIMENT_WORDS) => Some(Self::Experiment),
             Ordering::Less if has(SCENARIO_WORDS) && !has(DAEMON_WORDS) => Some(Self::Scenario),
             Ordering::Less => Some(Self::Daemon),
             Ordering::Equal => None,

@@ -2,6 +2,7 @@
 
 mod apply;
 mod plan;
+pub mod profile;
 mod remove;
 
 use crate::Exit;
@@ -22,6 +23,7 @@ enum Command {
     Plan(plan::Args),
     Apply(apply::Args),
     Remove(remove::Args),
+    Profile(profile::Args),
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -29,6 +31,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Command::Plan(args) => plan::run(args),
         Command::Apply(args) => apply::run(args),
         Command::Remove(args) => remove::run(args),
+        Command::Profile(args) => profile::run(args),
     }
 }
 

@@ -1,0 +1,218 @@
+//! What a profile's figures mean, in sentences.
+
+use super::advice::Recommendation;
+use super::results::{Limit, Point};
+use super::schedule::Arm;
+use super::{Results, Vary};
+use crate::harness::{Measure, Trial};
+use crate::unit::Unit;
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+impl Results {
+    /// The answers.
+    pub(super) fn find(&self) -> Vec<String> {
+        let mut found = match &self.recommendation {
+            Some(advice) => self.advise(advice),
+            None => self.limits.iter().map(|limit| self.state(limit)).collect(),
+        };
+        found.extend(self.hot_set.map(|set| set.to_string()));
+        found
+    }
+
+    fn advise(&self, advice: &Recommendation) -> Vec<String> {
+        let (tail, ways) = (self.sweep.tail.title(), |count| Vary::Ways.phrase(count));
+        let size = self.cache.and_then(|cache| cache.way_bytes);
+        let size =
+            size.map(|way| format!(" ({})", Unit::Bytes.brief((way * advice.lc_ways) as f64)));
+        let range = match advice.flat_from == advice.flat_to {
+            true => format!("only at {}", ways(advice.flat_to)),
+            false => format!("from {} to {}", advice.flat_from, ways(advice.flat_to)),
+        };
+        let mut found = vec![format!(
+            "The {tail} is within {} of its best {range}. Give the service {}{}: `cotenant partition \
+             apply --lc-ways {}`.",
+            percent(advice.margin),
+            ways(advice.lc_ways),
+            size.unwrap_or_default(),
+            advice.lc_ways,
+        )];
+        let measured = [advice.lc_ways, advice.flat_from].map(Some).into_iter();
+        let point = measured
+            .filter_map(|ways| self.at(Arm::Partitioned, ways))
+            .next();
+        found.extend(point.and_then(|point| self.gain(point)));
+        found
+    }
+
+    /// What partitioning does at a point, against sharing the cache.
+    fn gain(&self, point: &Point) -> Option<String> {
+        let shared = self.at(Arm::Contended, point.setting)?;
+        let (ratio, same) = (shared.tail()? / point.tail()?, 1.0 + self.margin());
+        let effect = match ratio {
+            _ if ratio.is_infinite() => {
+                "lets the service keep up, which it otherwise cannot".into()
+            }
+            _ if ratio > same => format!("makes the tail {} lower", Unit::Factor.show(ratio)),
+            _ if 1.0 / ratio > same => {
+                format!(
+                    "makes the tail {} higher, so it is better left off",
+                    Unit::Factor.show(1.0 / ratio)
+                )
+            }
+            _ => "makes no difference to the tail".into(),
+        };
+        let jobs = self.batch.iter().zip(point.batch.iter().zip(&shared.batch));
+        let kept = jobs.filter_map(|(job, (apart, shared))| {
+            let share = apart.throughput?.median / shared.throughput?.median;
+            (share.is_finite()).then(|| {
+                format!(
+                    " {:?} keeps {} of its throughput.",
+                    job.name,
+                    percent(share)
+                )
+            })
+        });
+        let at = self.sweep.vary.phrase(point.setting?);
+        Some(format!(
+            "At {at}, partitioning {effect}.{}",
+            String::from_iter(kept)
+        ))
+    }
+
+    fn state(&self, limit: &Limit) -> String {
+        let (vary, values) = (self.sweep.vary, &self.sweep.values);
+        let arm = match self.sweep.lc_ways.filter(|_| limit.arm == Arm::Partitioned) {
+            Some(ways) => format!("With {} of its own", Vary::Ways.phrase(ways)),
+            None => "In a shared cache".into(),
+        };
+        let (tail, margin) = (self.sweep.tail.title(), percent(self.margin()));
+        let extent = match limit.holds_up_to {
+            None => format!(
+                "is more than {margin} above its value alone even at {}",
+                vary.phrase(values[0])
+            ),
+            Some(most) if values.last() == Some(&most) => {
+                format!(
+                    "stays within {margin} of its value alone at every setting, up to {}",
+                    vary.phrase(most)
+                )
+            }
+            Some(most) => format!(
+                "stays within {margin} of its value alone up to {}",
+                vary.phrase(most)
+            ),
+        };
+        format!("{arm}, the service's {tail} {extent}.")
+    }
+
+    /// What could lead to a wrong choice.
+    pub(super) fn warn(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some(advice) = &self.recommendation {
+            warnings.extend(advice.worse_from.map(|ways| format!(
+                "More cache makes the tail worse from {ways} ways. A batch job with little cache goes \
+                 to memory more often, and the service's own misses then wait behind it."
+            )));
+            if self.sweep.values.len() > 1 && self.sweep.values.last() == Some(&advice.flat_from) {
+                warnings.push("The tail is still falling at the end of the sweep.".into());
+            }
+        }
+        if self.noise > self.sweep.tolerance {
+            warnings.push(format!(
+                "The tail varies by {} between rounds, which hides any smaller difference. Try more \
+                 `rounds`, a longer `duration` or a quieter machine.",
+                percent(self.noise)
+            ));
+        }
+        let trials = || self.points.iter().flat_map(|point| &point.trials);
+        let mut count = |has: &dyn Fn(&Trial) -> bool, what: &str| {
+            let (some, all) = (
+                trials().filter(|trial| has(trial)).count(),
+                trials().count(),
+            );
+            warnings.extend((some > 0).then(|| format!("In {some} of {all} trials {what}.")));
+        };
+        count(
+            &|it| it.load.latency.planned == 0,
+            "no request fell due; raise the `rate`",
+        );
+        count(
+            &|it| it.load.latency.answered < it.load.latency.planned,
+            "some requests went unanswered; a lower `rate` would let the service keep up",
+        );
+        count(
+            &|it| it.load.client_limited,
+            "the client fell behind, so the latency is partly its own; lower the `rate` or add `threads`",
+        );
+        count(
+            &|it| it.load.errors > 0,
+            "the service gave wrong answers or errors",
+        );
+        count(
+            &|it| it.load.misses * 100 > it.load.latency.answered,
+            "the service had lost keys, so its working set was smaller than asked; give it more memory",
+        );
+        for (index, job) in self.batch.iter().enumerate() {
+            let why = match job.measure {
+                Measure::Progress => {
+                    "did not print its progress twice; check `progress`, lengthen `duration`, or \
+                     start it with `stdbuf -oL`"
+                }
+                _ => "could not be measured",
+            };
+            let lacks = |it: &Trial| {
+                it.batch
+                    .get(index)
+                    .is_some_and(|work| work.throughput.is_none())
+            };
+            count(&lacks, &format!("{:?} {why}", job.name));
+        }
+        warnings
+    }
+
+    /// How the figures were come by.
+    pub(super) fn remark(&self) -> Vec<String> {
+        let mut notes = vec![format!(
+            "Each figure is the median of {} round(s), and the tail's range is in brackets.",
+            self.rounds
+        )];
+        for job in &self.batch {
+            let caveat = match job.measure {
+                Measure::CpuTime => {
+                    ", which does not show time lost to cache misses; set `progress` to see that"
+                }
+                _ => "",
+            };
+            notes.push(format!(
+                "The throughput of {:?} is {}{caveat}.",
+                job.name,
+                job.measure.meaning()
+            ));
+        }
+        let left_out = [
+            ("The partitioned arm is left out", &self.no_partitioning),
+            (
+                "Misses per thousand instructions (MPKI) are not measured",
+                &self.counters.no_misses,
+            ),
+            (
+                "Memory bandwidth is not measured",
+                &self.counters.no_bandwidth,
+            ),
+        ];
+        notes.extend(
+            left_out
+                .iter()
+                .filter_map(|(what, why)| Some(format!("{what}: {}.", why.as_ref()?))),
+        );
+        let source = self.counters.bandwidth_source;
+        notes.extend(
+            source.map(|source| format!("Memory bandwidth is the whole machine's, from {source}.")),
+        );
+        notes.extend(self.cpus.notes.iter().cloned());
+        notes
+    }
+}
