@@ -10,7 +10,7 @@ import time
 role, limit = sys.argv[1:]
 with open("shared", "r+b") as file:
     job_ran = memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
-counter = os.open("requests", os.O_WRONLY)
+counter = role == "service" and os.open("requests", os.O_WRONLY)
 memory = bytes([1]) * (16 << 20 if role == "job" else 1)
 end = time.monotonic() + float(limit)
 print(os.getpid(), flush=True)

@@ -2,10 +2,11 @@
 
 use crate::PolicyName;
 use crate::meters::Choice;
-use cotenant_base::CpuSet;
+use cotenant_base::Topology;
 use cotenant_host::resctrl::{self, Plan, Resctrl};
 use cotenant_host::{Host, cpufreq};
 use cotenant_policy::Settings;
+use std::collections::HashSet;
 
 /// The slow policies leave no task fewer ways, and can count no more.
 const POLICY_WAYS: std::ops::RangeInclusive<u32> = 2..=u32::BITS;
@@ -31,11 +32,15 @@ impl Hardware {
     pub fn open(
         choice: &Choice,
         policy: PolicyName,
-        cpus: CpuSet,
+        [all, managed]: [&Topology; 2],
         settings: &mut Settings,
     ) -> Self {
         let host = Host::at(&choice.sysroot);
         let resctrl = Resctrl::open(&host).map_err(|why| why.to_string());
+        let resctrl = resctrl.map(|resctrl| match choice.threshold {
+            Some(threshold) => resctrl.with_peak_bandwidth(peak_of_a_cache(threshold, all)),
+            None => resctrl,
+        });
         let is_his = policy == PolicyName::His;
         let mut missing = Vec::new();
         let mut lack = |what: &str, why: String| missing.push(format!("{what}: {why}"));
@@ -61,7 +66,7 @@ impl Hardware {
         });
         let ways = ways.and_then(Result::ok).unwrap_or(0);
         let clocks = is_his.then(|| {
-            let steps = cpufreq::steps(&host, cpus);
+            let steps = cpufreq::steps(&host, managed.ids());
             let steps =
                 steps.map_err(|why| lack("the policy cannot lower clocks", why.to_string()));
             steps
@@ -102,6 +107,12 @@ impl Hardware {
             plan.warnings.iter().for_each(|it| tracing::info!("{it}"));
         }
     }
+}
+
+/// A node's threshold is about three quarters of its peak, which its caches share.
+fn peak_of_a_cache(threshold: u64, machine: &Topology) -> u64 {
+    let caches: HashSet<_> = machine.cpus().iter().map(|cpu| cpu.llc).collect();
+    (threshold as f64 / 0.75 * machine.nodes().len() as f64 / caches.len().max(1) as f64) as u64
 }
 
 fn policy_ways(resctrl: &Resctrl) -> Result<u64, String> {

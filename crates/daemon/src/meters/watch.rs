@@ -35,7 +35,7 @@ impl Watch {
     pub fn open(choice: Choice, policy: PolicyName, all: &Topology, managed: &Topology) -> Self {
         let mut settings = Settings::default();
         let mut watch = Self {
-            hardware: Hardware::open(&choice, policy, managed.ids(), &mut settings),
+            hardware: Hardware::open(&choice, policy, [all, managed], &mut settings),
             catalog: Catalog::read(&choice.sysroot, all),
             choice,
             settings,
