@@ -36,6 +36,12 @@ impl Pulse {
         }
     }
 
+    /// The share of an interval that has passed since the last beat.
+    #[inline]
+    pub fn progress(&self, now: Nanos) -> f64 {
+        (now - self.last).0 as f64 / self.interval.0 as f64
+    }
+
     /// A beat waits for counters that were read since the last, though not for ever.
     #[inline]
     pub fn beats(&mut self, allocator: &Allocator, signals: &dyn Signals, now: Nanos) -> bool {
@@ -87,9 +93,34 @@ impl Profile {
         })
     }
 
-    /// Whether anything in it would show that the task is being slowed.
+    /// What shows that the task is being slowed. Its bandwidth does so least well.
+    pub fn speed(&self) -> Option<f64> {
+        (self.instructions.or(self.requests).or(self.misses)).filter(|speed| *speed > 0.0)
+    }
+
     pub fn is_telling(&self) -> bool {
-        (self.instructions.or(self.requests).or(self.misses)).is_some()
+        self.speed().is_some()
+    }
+
+    /// Its cache references for each instruction, which tell its phases apart. Its neighbours change
+    /// how many of them miss, but not how many there are.
+    pub fn signature(&self) -> Option<f64> {
+        Some(ratio(self.references, self.instructions)?.max(NEGLIGIBLE))
+    }
+
+    /// The mean of `count` profiles, if this is that of all but the last.
+    pub fn towards(&self, last: &Self, count: u32) -> Self {
+        let step = |mean: f64, last: f64| mean + (last - mean) / f64::from(count);
+        let rate = |mean: Option<f64>, last: Option<f64>| {
+            (mean.zip(last).map(|(mean, last)| step(mean, last))).or(mean.or(last))
+        };
+        Self {
+            cpus: step(self.cpus, last.cpus),
+            instructions: rate(self.instructions, last.instructions),
+            requests: rate(self.requests, last.requests),
+            references: rate(self.references, last.references),
+            misses: rate(self.misses, last.misses),
+        }
     }
 }
 
@@ -128,8 +159,7 @@ impl Profiler {
     }
 }
 
-/// Notices when a task enters another phase, by its cache references for each instruction. Its
-/// neighbours change how many of them miss, but not how many there are.
+/// Notices when a task enters another phase.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Phases {
     usual: Option<f64>,
@@ -139,7 +169,7 @@ pub(crate) struct Phases {
 impl Phases {
     /// If a new phase has begun, by what share the references have risen. A fall is negative.
     pub fn follow(&mut self, profile: Option<Profile>) -> Option<f64> {
-        let rate = ratio(profile?.references, profile?.instructions)?.max(NEGLIGIBLE);
+        let rate = profile?.signature()?;
         let change = rate / *self.usual.get_or_insert(rate) - 1.0;
         self.odd_readings = u32::from(change.abs() >= PHASE_CHANGE) * (self.odd_readings + 1);
         (self.odd_readings >= SUCCESSIVE).then(|| {

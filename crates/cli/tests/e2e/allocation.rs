@@ -109,11 +109,9 @@ fn a_displaced_thread_moves_to_the_cpu_that_is_free() {
     service.set_busy(true);
     rig.await_task("batch", "has moved", |task| task.cpus == spare.into());
     batch.await_work();
-    assert!(
-        settings(batch.pid())
-            .iter()
-            .any(|(cpus, _)| *cpus == spare.into())
-    );
+    wait_until("its worker has followed the grant", || {
+        (settings(batch.pid()).iter()).any(|(cpus, _)| *cpus == spare.into())
+    });
 }
 
 #[test]

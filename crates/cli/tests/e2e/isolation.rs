@@ -90,6 +90,8 @@ fn with_every_class_taken_or_only_observing_the_daemon_goes_on_without_a_group()
     let Some(resctrl) = mount(&rig) else { return };
     start(&mut rig, "lc_ways = 3\nobserve = true");
     let observed = Puppet::start(rig.run("job", "--class be"));
+    // The chores come between any two requests.
+    rig.await_task("job", "has been seen", |_| true);
     assert!(rig.status().isolation.groups.is_empty() && resctrl.groups().is_empty());
     drop((observed, rig.daemon.take()));
 

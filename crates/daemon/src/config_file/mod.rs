@@ -72,6 +72,11 @@ impl ConfigFile {
             let why = "this is a scenario, not the daemon's config; give it to `cotenant sim`";
             return Err(ConfigError::about(path, why));
         }
+        if ConfigFormat::of(text) == Some(ConfigFormat::Experiment) {
+            let why = "this names a service to run, and is not the daemon's config; give it to \
+                       `cotenant partition profile`";
+            return Err(ConfigError::about(path, why));
+        }
         let absolute = std::path::absolute(path)
             .map_err(|why| ConfigError::about(path, format!("cannot find its folder: {why}")))?;
         let folder = absolute.parent().unwrap_or(&absolute);

@@ -196,12 +196,14 @@ impl Account {
             } => {
                 let (action, signal, unit) = (rule.action(), rule.signal(), rule.unit());
                 self.rule = action;
-                self.reading(signal, unit, [Some(value), Some(threshold)]);
-                let [value, threshold] = [value, threshold].map(|it| (it * 1e3).round() / 1e3);
-                let words = format!(
-                    "{} because {signal} was {value} {unit}, against a threshold of {threshold} {unit}",
-                    action.replace("{task}", task)
-                );
+                let reason = unit.map_or(signal.into(), |unit| {
+                    self.reading(signal, unit, [Some(value), Some(threshold)]);
+                    let [value, threshold] = [value, threshold].map(|it| (it * 1e3).round() / 1e3);
+                    format!(
+                        "{signal} was {value} {unit}, against a threshold of {threshold} {unit}"
+                    )
+                });
+                let words = format!("{} because {reason}", action.replace("{task}", task));
                 ("custom", words)
             }
             _ => self.describe_pauses(decision, task, other),

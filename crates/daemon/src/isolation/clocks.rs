@@ -5,7 +5,7 @@ use super::{Complaints, Hardware, Subject};
 use cotenant_base::{Class, CpuId, CpuSet};
 use cotenant_host::Journal;
 use cotenant_host::cpufreq::Caps;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
 pub(super) struct Clocks {
@@ -43,25 +43,30 @@ impl Clocks {
                 wanted.extend((orders.cpus - spared).iter().map(|cpu| (cpu, mhz)));
             }
         }
-        if wanted == self.wanted {
+        let has_strays = self.capped.keys().any(|cpu| !wanted.contains_key(cpu));
+        if wanted == self.wanted && !has_strays {
             return;
         }
-        // A CPU that leaves may share its clock with one that stays, so then all start afresh.
-        let has_shrunk = self.wanted.keys().any(|cpu| !wanted.contains_key(cpu));
-        if let Some(caps) = self.caps.take_if(|_| has_shrunk) {
-            complaints.check(caps.close(journal));
-            self.capped.clear();
-        }
-        for (cpu, mhz) in &wanted {
-            let caps = self.caps.get_or_insert_with(|| Caps::new(&hardware.host));
-            caps.allow(wanted.keys().copied().collect());
-            if complaints
-                .check(caps.set(journal, *cpu, Some(*mhz)))
-                .is_some()
-            {
-                self.capped.insert(*cpu, *mhz);
+        let caps = self.caps.get_or_insert_with(|| Caps::new(&hardware.host));
+        caps.allow(wanted.keys().copied().collect());
+        let cpus = BTreeSet::from_iter(wanted.keys().chain(self.capped.keys()).copied());
+        for cpu in cpus {
+            // One that stays may share its clock with one that has left, and is then lifted too.
+            let set = |mhz: &u32| {
+                complaints
+                    .check(caps.set(journal, cpu, Some(*mhz)))
+                    .is_some()
+            };
+            match wanted.get(&cpu).copied().filter(set) {
+                Some(mhz) => drop(self.capped.insert(cpu, mhz)),
+                // A CPU that is offline refuses. It is tried again in every round.
+                None => match complaints.check(caps.set(journal, cpu, None)) {
+                    Some(()) => drop(self.capped.remove(&cpu)),
+                    None => drop(self.capped.entry(cpu).or_insert(highest)),
+                },
             }
         }
+        self.caps.take_if(|_| self.capped.is_empty());
         self.wanted = wanted;
     }
 }

@@ -37,19 +37,26 @@ pub(super) struct Groups {
 }
 
 /// `None` is the root group.
-fn wish(hardware: &Hardware, resctrl: &Resctrl, subject: &Subject<'_>) -> Option<Wish> {
+fn wish(
+    hardware: &Hardware,
+    resctrl: &Resctrl,
+    is_applied: bool,
+    subject: &Subject<'_>,
+) -> Option<Wish> {
     let is_service = subject.class == Class::Lc;
     let applied = if is_service { LC_GROUP } else { BE_GROUP };
+    let bandwidth_percent = subject.orders.bandwidth_percent.filter(|it| *it < 100);
     let ways = match &hardware.plan {
         Some(Ok(plan)) => Some(if is_service { &plan.lc } else { &plan.be }.mask),
-        _ if resctrl.has_group(applied) => return Some(Wish::Applied(applied)),
+        _ if is_applied && bandwidth_percent.is_none() => return Some(Wish::Applied(applied)),
+        _ if is_applied => resctrl.allotment_of(applied).ok()?.ways,
         _ => (subject.orders.ways.filter(|_| hardware.ways != 0))
             .map(|mask| u64::from(mask) << hardware.ways.trailing_zeros())
             .filter(|mask| *mask != hardware.ways),
     };
     let allotment = Allotment {
         ways,
-        bandwidth_percent: subject.orders.bandwidth_percent.filter(|it| *it < 100),
+        bandwidth_percent,
     };
     (allotment != Allotment::default()).then_some(Wish::Own(allotment))
 }
@@ -76,9 +83,10 @@ impl Groups {
         let Some(resctrl) = &hardware.resctrl else {
             return;
         };
+        let is_applied = super::hardware::is_partitioned(resctrl);
         let mut wanted: Vec<(Wish, Vec<&Subject<'_>>)> = Vec::new();
         for subject in subjects {
-            let Some(wish) = wish(hardware, resctrl, subject) else {
+            let Some(wish) = wish(hardware, resctrl, is_applied, subject) else {
                 continue;
             };
             match wanted.iter_mut().find(|(other, _)| *other == wish) {
@@ -86,6 +94,9 @@ impl Groups {
                 None => wanted.push((wish, vec![subject])),
             }
         }
+        // Threads go back to the applied group that they came from, and only then out of that.
+        self.held
+            .sort_by_key(|held| matches!(held.wish, Wish::Applied(_)));
         self.refused.retain(|_| !thorough);
         self.repurpose(&wanted, journal, complaints);
         for (wish, _) in &wanted {

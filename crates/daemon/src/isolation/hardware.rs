@@ -3,7 +3,7 @@
 use crate::PolicyName;
 use crate::meters::Choice;
 use cotenant_base::Topology;
-use cotenant_host::resctrl::{self, Plan, Resctrl};
+use cotenant_host::resctrl::{self, BE_GROUP, LC_GROUP, Plan, Resctrl};
 use cotenant_host::{Host, cpufreq};
 use cotenant_policy::Settings;
 use std::collections::HashSet;
@@ -25,6 +25,13 @@ pub(crate) struct Hardware {
     pub profiles: bool,
     /// What is wanted and not there.
     pub missing: Vec<String>,
+    /// `None` if the policy would not divide the cache anyway.
+    was_partitioned: Option<bool>,
+}
+
+/// Whether `cotenant partition apply` has made its groups.
+pub(super) fn is_partitioned(resctrl: &Resctrl) -> bool {
+    resctrl.has_group(LC_GROUP) && resctrl.has_group(BE_GROUP)
 }
 
 impl Hardware {
@@ -57,7 +64,8 @@ impl Hardware {
             None
         });
         let divides = (is_his || policy == PolicyName::Hybrid) && choice.lc_ways.is_none();
-        let ways = divides.then(|| {
+        let was_partitioned = divides.then(|| resctrl.as_ref().is_ok_and(is_partitioned));
+        let ways = (was_partitioned == Some(false)).then(|| {
             let found = resctrl
                 .as_ref()
                 .map_err(String::clone)
@@ -89,7 +97,14 @@ impl Hardware {
             clocks: clocks.flatten(),
             profiles: is_his || ways != 0,
             missing,
+            was_partitioned,
         }
+    }
+
+    /// Whether a partition has been applied or removed, which changes what the policy has.
+    pub fn is_outdated(&self) -> bool {
+        let both = self.was_partitioned.zip(self.resctrl.as_ref());
+        both.is_some_and(|(was, resctrl)| was != is_partitioned(resctrl))
     }
 
     /// Whether there can be anything to carry out. `cotenant partition apply` may come at any time.

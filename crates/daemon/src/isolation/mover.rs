@@ -47,9 +47,9 @@ impl Mover {
             moved: 0,
         };
         let has_left = |key: &Key| subjects.iter().all(|subject| subject.key != *key);
-        let mut errands: Vec<_> = (self.charges.extract_if(.., has_left))
-            .map(|key| errand(key, "", NodeId(0), &[]))
-            .collect();
+        let gone = self.charges.iter().copied().filter(has_left);
+        let mut errands: Vec<_> = gone.map(|key| errand(key, "", NodeId(0), &[])).collect();
+        self.charges.retain(|key| !has_left(key));
         for subject in subjects.iter().filter(|it| it.class == Class::Be) {
             if let Some(node) = subject.orders.node {
                 self.charges.insert(subject.key);
@@ -89,7 +89,9 @@ fn run(host: &Host, inbox: &Inbox<Errand>) {
             }
             None => {
                 let began = now();
-                errands.pop_front_if(|errand| !errand.step(host));
+                if errands.front_mut().is_some_and(|errand| !errand.step(host)) {
+                    errands.pop_front();
+                }
                 due = now() + (now() - began) * THRIFT;
             }
         }

@@ -9,7 +9,7 @@ use cotenant_base::{CpuSet, Share};
 use cotenant_host::Journal;
 use cotenant_host::cgroup::{Check, Cpuset, Quota, Tree, Trees};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const NO_CGROUP: &str =
     "it has no cgroup to itself with the cpu controller, so it can have no quota";
@@ -19,6 +19,8 @@ const NO_CGROUP: &str =
 pub(super) struct Curbs {
     quota: Option<(Quota, Share)>,
     cpuset: Option<(Cpuset, CpuSet)>,
+    /// The cgroup that the quota is on.
+    quota_on: PathBuf,
     /// Whether a cgroup for a quota has been looked for in vain since the last thorough round.
     lacks_cgroup: bool,
 }
@@ -56,6 +58,12 @@ impl Task {
         let _ = self.set_cpuset(journal, trees, None, false);
     }
 
+    fn cpuset_folder(&self) -> Option<PathBuf> {
+        let ours = self.own_cgroups.iter().filter(|(_, entry)| entry.is_some());
+        let mut folders = ours.map(|(folder, _)| folder);
+        folders.find(|it| it.join("cpuset.cpus").exists()).cloned()
+    }
+
     fn set_cpuset(
         &mut self,
         journal: &Journal,
@@ -63,8 +71,7 @@ impl Task {
         cpus: Option<CpuSet>,
         thorough: bool,
     ) -> io::Result<()> {
-        let ours = self.own_cgroups.iter().filter(|(_, entry)| entry.is_some());
-        let mut folders = ours.map(|(folder, _)| folder);
+        let folder = self.cpuset_folder();
         let changed = match (&mut self.curbs.cpuset, cpus) {
             (Some((cpuset, old)), Some(new)) if *old == new => {
                 let check = thorough.then(|| cpuset.check(journal)).transpose()?;
@@ -72,7 +79,7 @@ impl Task {
             }
             (Some((cpuset, old)), Some(new)) => cpuset.set(journal, new).map(|()| *old = new),
             (held @ None, Some(new)) => {
-                let Some(folder) = folders.find(|it| it.join("cpuset.cpus").exists()) else {
+                let Some(folder) = &folder else {
                     return Ok(());
                 };
                 let (cpuset, set) = held.insert((Cpuset::take(journal, folder)?, CpuSet::EMPTY));
@@ -98,10 +105,15 @@ impl Registry {
         thorough: bool,
     ) -> [io::Result<()>; 2] {
         let is_confined = orders.cpus != task.berth.allowed && !task.is_native();
-        let cpus = is_confined.then_some(orders.cpus);
+        // Anyone may move a process into its cgroup at any time, even a service.
+        let is_its_own = |folder: PathBuf| self.holds_only(task, &folder);
+        let cpus =
+            (is_confined && task.cpuset_folder().is_some_and(is_its_own)).then_some(orders.cpus);
+        let is_shared = task.curbs.quota.is_some() && !self.holds_only(task, &task.curbs.quota_on);
+        let quota = orders.quota.filter(|_| !is_shared);
         [
             task.set_cpuset(&self.journal, trees, cpus, thorough),
-            self.set_quota(task, orders.quota, trees, thorough),
+            self.set_quota(task, quota, trees, thorough),
         ]
     }
 
@@ -125,7 +137,8 @@ impl Registry {
                 let found =
                     self.cgroup_to_itself(task, [Tree::CPU, Tree::Unified], trees, has_quota);
                 task.curbs.lacks_cgroup = found.is_none();
-                let quota = Quota::take(journal, &found.ok_or(io::Error::other(NO_CGROUP))?)?;
+                task.curbs.quota_on = found.ok_or(io::Error::other(NO_CGROUP))?;
+                let quota = Quota::take(journal, &task.curbs.quota_on)?;
                 let (quota, set) = task.curbs.quota.insert((quota, Share::ZERO));
                 quota.set(journal, share).map(|()| *set = new)
             }

@@ -1,5 +1,5 @@
 //! Following changes to the machine and to the config: CPUs that go offline or come back, a cpuset
-//! that changes around the daemon, and a reload.
+//! that changes around the daemon, a partition of the cache, and a reload.
 
 use super::{Registry, Task};
 use crate::config::{Layout, Settings};
@@ -57,7 +57,9 @@ impl Machine {
 
 impl Registry {
     pub(super) fn follow_machine(&mut self) -> io::Result<()> {
-        if self.host.trees().permitted(Thread::current().pid) == self.machine.permitted {
+        let is_outdated = self.machine.watch.hardware.is_outdated();
+        let permitted = self.host.trees().permitted(Thread::current().pid);
+        if permitted == self.machine.permitted && !is_outdated {
             return Ok(());
         }
         // While a CPU is on its way out its files may be missing. The next look will do.
@@ -72,7 +74,7 @@ impl Registry {
             &topology,
             machine.usable(permitted),
         );
-        if layout == machine.layout {
+        if layout == machine.layout && !is_outdated {
             return Ok(());
         }
         let choice = machine.watch.choice.clone();

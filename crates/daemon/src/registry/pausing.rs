@@ -176,7 +176,7 @@ impl Registry {
         })
     }
 
-    fn holds_only(&self, task: &Task, folder: &Path) -> bool {
+    pub(super) fn holds_only(&self, task: &Task, folder: &Path) -> bool {
         let (Some(program), Ok(inside)) = (&task.program, cgroup::members(folder)) else {
             return false;
         };

@@ -189,6 +189,11 @@ impl Resctrl {
         files::groups(&self.mount).contains(&self.mount.join(name))
     }
 
+    /// What the group of this name may use.
+    pub fn allotment_of(&self, name: &str) -> std::io::Result<Allotment> {
+        Ok(self.allotment(&Schemata::of(&self.mount.join(name))?))
+    }
+
     /// The text that gives a group this allotment in every domain. It has no line for what the
     /// host cannot do, which [`Group::set`] reports.
     pub fn schemata(&self, allotment: &Allotment) -> String {

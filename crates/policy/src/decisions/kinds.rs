@@ -324,7 +324,8 @@ pub enum Occasion {
 pub struct Rule {
     action: &'static str,
     signal: &'static str,
-    unit: &'static str,
+    /// `None` if `signal` is the whole reason.
+    unit: Option<&'static str>,
 }
 
 impl Rule {
@@ -335,7 +336,16 @@ impl Rule {
         Self {
             action,
             signal,
-            unit,
+            unit: Some(unit),
+        }
+    }
+
+    /// A rule that compares no value. `reason` follows the word "because".
+    pub const fn because(action: &'static str, reason: &'static str) -> Self {
+        Self {
+            action,
+            signal: reason,
+            unit: None,
         }
     }
 
@@ -349,8 +359,8 @@ impl Rule {
         self.signal
     }
 
-    /// The unit of that.
-    pub fn unit(&self) -> &'static str {
+    /// The unit of that, unless the rule compares no value.
+    pub fn unit(&self) -> Option<&'static str> {
         self.unit
     }
 }
@@ -360,7 +370,7 @@ impl Decision {
         Self::Custom {
             rule,
             task,
-            value,
+            value: (value * 10.0).round() / 10.0,
             threshold,
         }
     }

@@ -8,25 +8,28 @@ use crate::profiler::{Profile, Resource, ratio};
 
 /// Isolation is tightened until the contention is under this.
 pub(super) const TOLERATED: f64 = 0.05;
+/// How many standard deviations a reading has to be above what is tolerated.
+const DOUBT: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Contention {
-    /// The share that it has lost. It is negative for a task that does better than alone.
+    /// The share that it has lost, less what chance could explain. It may be negative.
     pub level: f64,
+    /// What that is.
+    pub doubt: f64,
     pub over: Resource,
     /// Whether a share of the cache to itself could be of any use to it.
     pub reuses: bool,
 }
 
 impl Contention {
-    /// For a foreground that is idle.
-    pub const NONE: Self = Self {
-        level: 0.0,
-        over: Resource::Cpu,
-        reuses: false,
-    };
+    /// The most that it may have lost.
+    pub fn highest(&self) -> f64 {
+        self.level + 2.0 * self.doubt
+    }
 
-    pub fn between(solo: &Profile, shared: &Profile) -> Option<Self> {
+    /// `deviation` is that of the task's speed.
+    pub fn between(solo: &Profile, shared: &Profile, deviation: f64) -> Option<Self> {
         let loss = |rate: fn(&Profile) -> Option<f64>| Some(1.0 - ratio(rate(shared), rate(solo))?);
         let hits = solo.hit_ratio().zip(shared.hit_ratio());
         let (cache, bandwidth) = (
@@ -41,7 +44,8 @@ impl Contention {
             _ => (Resource::Bandwidth, bandwidth),
         };
         Some(Self {
-            level: speed.or(level)?,
+            level: speed.or(level)? - DOUBT * deviation,
+            doubt: DOUBT * deviation,
             over,
             reuses: over == Resource::Cache || bound_by.is_none_or(|it| it == Resource::Cache),
         })

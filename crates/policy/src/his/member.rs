@@ -1,64 +1,46 @@
 //! What a group keeps about each of its tasks.
 
+use super::solos::{Noise, Solos};
 use super::technique::Allowance;
 use crate::profiler::{Phases, Profile, Profiler};
-use cotenant_base::{CpuSet, TaskId};
+use cotenant_base::TaskId;
 
-pub(super) struct Foreground {
+/// `T` is what only one class has.
+pub(super) struct Member<T> {
     pub id: TaskId,
     pub profiler: Profiler,
     pub phases: Phases,
-    /// In the last beat, and when it last ran alone in this phase.
+    /// In the last beat.
     pub profile: Option<Profile>,
-    pub solo: Option<Profile>,
-    /// Its profiler as it stood when the solo run had taken effect.
-    pub solo_start: Profiler,
-    /// The readings in a row in which it was faster than alone.
+    pub allowance: Allowance,
+    pub past: T,
+}
+
+impl<T: Default> Member<T> {
+    pub fn new(id: TaskId) -> Self {
+        Self {
+            id,
+            profiler: Profiler::default(),
+            phases: Phases::default(),
+            profile: None,
+            allowance: Allowance::default(),
+            past: T::default(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Baseline {
+    pub solos: Solos,
+    pub noise: Noise,
+    /// The readings in a row that no solo run matched, and in which it was faster than alone.
+    pub unmatched: u32,
     pub outran: u32,
-    /// Its CPUs, how many it should have, and the beats in a row in which fewer would have done.
-    pub cpus: CpuSet,
-    pub size: Option<u32>,
-    pub slack_beats: u32,
-    pub allowance: Allowance,
 }
 
-impl Foreground {
-    pub fn new(id: TaskId) -> Self {
-        Self {
-            id,
-            profiler: Profiler::default(),
-            phases: Phases::default(),
-            profile: None,
-            solo: None,
-            solo_start: Profiler::default(),
-            outran: 0,
-            cpus: CpuSet::EMPTY,
-            size: None,
-            slack_beats: 0,
-            allowance: Allowance::default(),
-        }
-    }
-}
+/// A job's profile when nothing last held it back.
+#[derive(Default)]
+pub(super) struct Unhindered(pub Option<Profile>);
 
-pub(super) struct Job {
-    pub id: TaskId,
-    pub profiler: Profiler,
-    pub phases: Phases,
-    /// In the last beat, and in the last in which nothing held it back.
-    pub profile: Option<Profile>,
-    pub unhindered: Option<Profile>,
-    pub allowance: Allowance,
-}
-
-impl Job {
-    pub fn new(id: TaskId) -> Self {
-        Self {
-            id,
-            profiler: Profiler::default(),
-            phases: Phases::default(),
-            profile: None,
-            unhindered: None,
-            allowance: Allowance::default(),
-        }
-    }
-}
+pub(super) type Foreground = Member<Baseline>;
+pub(super) type Job = Member<Unhindered>;

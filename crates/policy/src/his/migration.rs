@@ -40,14 +40,14 @@ struct Move {
 
 impl Job {
     fn pressure(&self) -> f64 {
-        (self.unhindered).map_or(0.0, |profile| profile.misses.unwrap_or(1.0))
+        (self.past.0).map_or(0.0, |profile| profile.misses.unwrap_or(1.0))
     }
 }
 
 impl Group {
     fn pressure(&self, leaving: Option<&Job>, coming: Option<&Job>) -> f64 {
         let staying = (self.jobs.iter()).filter(|job| leaving.is_none_or(|it| it.id != job.id));
-        let busy = staying.chain(coming).filter(|job| job.unhindered.is_some());
+        let busy = staying.chain(coming).filter(|job| job.past.0.is_some());
         let (sum, count) = busy.fold((0.0, 0.0), |(sum, n), job| (sum + job.pressure(), n + 1.0));
         sum / f64::max(count, 1.0)
     }
@@ -59,10 +59,7 @@ impl Group {
     }
 
     fn references(&self) -> Option<f64> {
-        let each = self
-            .foregrounds
-            .iter()
-            .map(|it| it.solo.or(it.profile)?.references);
+        let each = self.foregrounds.iter().map(|it| it.profile?.references);
         each.sum()
     }
 }

@@ -2,7 +2,7 @@
 //! answer requests or not, and BE tasks its background.
 //!
 //! Each NUMA node holds a [`group`]. Five times a second, a group compares its foreground's profile
-//! with a solo run's, which gives the [`contention`]. Its [`search`] then takes one step with one
+//! with its [`solos`], which gives the [`contention`]. Its [`search`] then takes one step with one
 //! [`technique`]. [`layout`] carries that out, and [`migration`] moves jobs between groups.
 
 mod contention;
@@ -11,6 +11,7 @@ mod layout;
 mod member;
 mod migration;
 mod search;
+mod solos;
 mod technique;
 
 use crate::profiler::Pulse;
@@ -23,6 +24,8 @@ use technique::Means;
 
 /// In beats: a solo run, and a search through every technique.
 const SETTLING: u64 = 75;
+/// How exactly a solo run holds a job to its minimum.
+const DURING_SOLO: Nanos = Nanos::from_millis(2);
 
 pub(crate) struct His {
     pulse: Pulse,
@@ -80,7 +83,7 @@ impl Policy for His {
             Class::Lc => group.foregrounds.push(Foreground::new(id)),
             Class::Be => group.jobs.push(Job::new(id)),
         }
-        group.welcome();
+        group.search.reconsider();
         // A migration must not allocate.
         let jobs = self.groups.iter().map(|group| group.jobs.len()).sum();
         for group in &mut self.groups {
@@ -109,7 +112,16 @@ impl Policy for His {
                 group.arrange(allocator);
             }
         }
+        let since_beat = self.pulse.progress(now);
+        for group in &mut self.groups {
+            group.tick(allocator, now, since_beat);
+        }
         allocator.tick(now);
+    }
+
+    fn period(&self, _: Nanos) -> Option<Nanos> {
+        let is_solo = self.groups.iter().any(|group| group.solo_left > 0);
+        is_solo.then_some(DURING_SOLO)
     }
 
     fn settling_time(&self) -> Nanos {

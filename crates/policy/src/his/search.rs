@@ -27,9 +27,9 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn mildest(&self) -> u32 {
+    fn mildest(&self, doubt: f64) -> u32 {
         let best = self.found.iter().flatten().fold(f64::MAX, |a, b| a.min(*b));
-        let is_as_good = |found: &Option<f64>| found.is_some_and(|it| it <= best + AS_GOOD);
+        let is_as_good = |found: &Option<f64>| found.is_some_and(|it| it <= best + AS_GOOD + doubt);
         self.found.iter().position(is_as_good).unwrap_or(0) as u32
     }
 }
@@ -88,12 +88,9 @@ impl Search {
         !turn.or_else(next).is_some_and(Technique::is_hardware)
     }
 
-    /// Keeps the levels, and forgets what led to them.
+    /// Gives the techniques that have failed another turn, as the tasks have changed.
     pub fn reconsider(&mut self) {
-        *self = Self {
-            levels: self.levels,
-            ..Self::default()
-        };
+        (self.tried, self.patience) = (Default::default(), PATIENCE);
     }
 
     pub fn step(&mut self, contention: &Contention, means: &Means) -> Outcome {
@@ -142,7 +139,7 @@ impl Search {
         if level < means.highest(technique) && !is_misaimed {
             return self.set(technique, means.above(technique, level));
         }
-        let mildest = attempt.mildest();
+        let mildest = attempt.mildest(contention.doubt);
         (self.attempt, self.tried[technique as usize]) = (None, true);
         self.streak.1 = 0;
         self.set(technique, mildest)

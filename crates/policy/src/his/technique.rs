@@ -13,6 +13,7 @@ pub(super) const LEVELS: usize = 32;
 const LEAST_WAYS: u32 = 2;
 /// Bandwidth and CPU time are taken away in tenths, as is the range of the clock.
 const TENTHS: u32 = 9;
+const LEAST_QUOTA: Share = Share::from_millis(50);
 /// CPUs are taken away in eighths.
 const EIGHTHS: u32 = 8;
 
@@ -99,7 +100,8 @@ pub(super) struct Allowance {
     mhz: Option<u32>,
     bandwidth: Option<u8>,
     quota: Option<Share>,
-    pub paused: bool,
+    /// During a solo run.
+    pub cpus: Option<u32>,
 }
 
 impl Means {
@@ -154,8 +156,8 @@ impl Means {
         }
     }
 
-    /// For a job that would keep this many CPUs busy.
-    pub fn for_job(&self, levels: &Levels, busy: f64) -> Allowance {
+    /// For a job that would keep `busy` CPUs busy, and has this minimum.
+    pub fn for_job(&self, levels: &Levels, busy: f64, least: Share) -> Allowance {
         let level = |technique| Some(levels[technique as usize]).filter(|level| *level > 0);
         let (lowest, highest) = self.clocks;
         let quota = |level| Share::from_millis(((busy * f64::from(10 - level)) * 100.0) as u32);
@@ -163,8 +165,8 @@ impl Means {
             ways: self.border(levels).map(|border| mask(border..self.ways)),
             mhz: level(Technique::Clock).map(|level| highest - (highest - lowest) * level / TENTHS),
             bandwidth: level(Technique::Bandwidth).map(|level| 100 - 10 * level as u8),
-            quota: level(Technique::Quota).map(|level| quota(level).max(Share::from_millis(50))),
-            paused: false,
+            quota: level(Technique::Quota).map(|level| quota(level).max(least).max(LEAST_QUOTA)),
+            cpus: None,
         }
     }
 
@@ -182,8 +184,8 @@ impl Means {
         if new.quota != old.quota {
             allocator.set_quota(task, new.quota);
         }
-        if new.paused != old.paused {
-            allocator.restrain(task, new.paused.then_some(0));
+        if new.cpus != old.cpus {
+            allocator.restrain(task, new.cpus);
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::rig::{assert_near, job, ms, synthetic, us};
 use crate::spy::{
     BEAT, Event, Events, final_throughput, phased, profile, promoted, slow, steady, watch,
 };
-use cotenant_base::{Nanos, NodeId, TaskId};
+use cotenant_base::{Nanos, NodeId, Share, TaskId};
 use cotenant_policy::Command;
 use cotenant_policy::PolicyName::{His, Static};
 use cotenant_sim::{Fault, Load, Profile, Scenario, Service, Task, Trouble};
@@ -133,15 +133,18 @@ fn one_bad_reading_changes_nothing() {
     assert_eq!(techniques(&watch(&scenario).1), ["clock"]);
 }
 
+/// From the twentieth beat on, the foreground suffers from something other than the job.
+fn beside_a_stranger(beats: u64) -> Scenario {
+    let mut scenario = pair(bandwidth_bound(), Profile::default(), beats);
+    let (factor, burst) = (3.0, ms(100_000));
+    let stranger = Trouble::Stranger { factor, burst };
+    scenario.faults = vec![Fault::new(stranger, BEAT * 20, Nanos::NEVER)];
+    scenario
+}
+
 #[test]
 fn isolation_that_does_not_help_is_taken_back() {
-    let mut scenario = pair(bandwidth_bound(), Profile::default(), 90);
-    let (factor, burst) = (3.0, ms(100_000));
-    scenario.faults = vec![Fault::new(
-        Trouble::Stranger { factor, burst },
-        BEAT * 20,
-        Nanos::NEVER,
-    )];
+    let scenario = beside_a_stranger(90);
     let (outcome, events) = watch(&scenario);
     assert_eq!(techniques(&events), ["clock", "cpus", "quota"]);
     assert_near(final_throughput(&outcome, 1), 4.0, 0.01);
@@ -164,7 +167,7 @@ fn a_job_that_calms_down_gets_everything_back() {
     let background = phased(&[(saturating(), 50), (Profile::default(), 1000)]);
     let tasks = vec![promoted(steady(bandwidth_bound())), background];
     assert_near(
-        final_throughput(&watch(&slow(His, tasks, 62)).0, 1),
+        final_throughput(&watch(&slow(His, tasks, 72)).0, 1),
         4.0,
         0.01,
     );
@@ -183,6 +186,81 @@ fn a_services_cpus_follow_its_demand_up_to_three_quarters_of_its_node() {
     let sizes: Vec<_> = events.iter().filter_map(size).collect();
     assert_eq!((sizes.iter().max(), sizes.last()), (Some(&6), Some(&2)));
     assert_near(final_throughput(&outcome, 1), 6.0, 0.01);
+}
+
+#[test]
+fn a_job_keeps_its_minimum_in_a_solo_run_and_under_a_quota() {
+    let mut scenario = beside_a_stranger(50);
+    scenario.tasks[1].spec.min = Some(Share::from_millis(500));
+    let (outcome, events) = watch(&scenario);
+    let quota = |(_, event): &(_, Event)| match event {
+        Event::Ordered(Command::Quota { cpus, .. }) => *cpus,
+        _ => None,
+    };
+    assert_eq!(
+        events.iter().filter_map(quota).min(),
+        scenario.tasks[1].spec.min
+    );
+    let solo = solo_runs(&events)[0].0.0.div_ceil(BEAT.0) as usize + 1;
+    assert_near(outcome.tasks[1].series[solo].cpus, 0.5, 0.05);
+}
+
+#[test]
+fn a_service_whose_requests_differ_greatly_costs_a_harmless_job_little() {
+    let times = Service::Mix(vec![(us(5), 0.99), (us(500), 0.01)]);
+    let mut scenario = slow(His, vec![synthetic(times, 2, 4e4), job("", None)], 300);
+    scenario.machine.counters = false;
+    for seed in 1..=3 {
+        scenario.seed = seed;
+        let work = watch(&scenario).0.batch_work();
+        assert!(work > 5.4, "{work} with seed {seed}");
+    }
+}
+
+#[test]
+fn foregrounds_on_one_node_share_their_cpus_by_need() {
+    let [busy, mut idle] = [5e4, 100.0].map(|rate| synthetic(Service::Constant(us(100)), 1, rate));
+    idle.name = "idle".into();
+    let outcome = watch(&slow(His, vec![busy, idle], 10)).0;
+    assert!(outcome.tasks[0].latency.p999_us < Some(1000.0));
+}
+
+#[test]
+fn an_overload_does_not_wait_for_the_next_reading() {
+    let mut service = synthetic(Service::Constant(us(100)), 1, 0.0);
+    service.load = Some(Load::Steps(vec![(ms(0), 100.0), (ms(50), 4e4)]));
+    let mut scenario = slow(His, vec![service, job("", None)], 15);
+    scenario.interval = None;
+    assert!(watch(&scenario).0.tasks[0].latency.p999_us < Some(10_000.0));
+}
+
+#[test]
+fn an_idle_foreground_ends_the_isolation_though_short_jobs_keep_coming() {
+    let mut service = synthetic(Service::Constant(us(20)), 4, 0.0);
+    service.workload.phases[0].profile = bandwidth_bound();
+    service.load = Some(Load::Steps(vec![(ms(0), 5e4), (BEAT * 40, 0.0)]));
+    let short = (1..20).map(|number| {
+        let mut short = job("", None);
+        (short.start, short.stop) = (BEAT * 4 * number, BEAT * 4 * number + us(100));
+        short
+    });
+    let tasks = [service, steady(saturating())].into_iter().chain(short);
+    let outcome = watch(&slow(His, tasks.collect(), 80)).0;
+    let work = |window: usize| outcome.tasks[1].series[window].throughput;
+    assert!(work(24) < work(0) / 2.0 && work(49) > work(0));
+}
+
+#[test]
+fn isolation_holds_while_phases_come_and_go_and_each_is_measured_alone_once() {
+    let flicker = |heavy, beats| phased(&[(heavy, beats), (Profile::default(), beats)]);
+    let mut scenario = slow(
+        His,
+        vec![promoted(flicker(cache_bound(), 5)), steady(evicting())],
+        200,
+    );
+    assert!(speed(&scenario) > 0.93 && solo_runs(&watch(&scenario).1).len() <= 3);
+    scenario.tasks = vec![promoted(steady(cache_bound())), flicker(evicting(), 3)];
+    assert!(speed(&scenario) > 0.9);
 }
 
 fn two_nodes(tasks: [Task; 4], beats: u64) -> Scenario {

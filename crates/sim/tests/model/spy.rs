@@ -65,11 +65,14 @@ impl Policy for Spy {
     }
 }
 
-/// Eight CPUs with a clock that can be set. There is no warm-up.
+/// Eight CPUs with a clock that can be set. There is no warm-up, and no minimum unless one is given.
 pub fn slow(policy: PolicyName, tasks: Vec<Task>, beats: u64) -> Scenario {
     let mut scenario = scenario(policy, machine(8, 1), tasks, BEAT * beats);
     scenario.machine.min_frequency = Some(1200);
     scenario.machine.refill = ms(1);
+    for job in (scenario.tasks.iter_mut()).filter(|task| task.spec.class == Class::Be) {
+        job.spec.min.get_or_insert(Share::ZERO);
+    }
     (scenario.interval, scenario.warm_up) = (Some(BEAT), Some(Nanos::ZERO));
     scenario
 }

@@ -19,8 +19,8 @@ mod workload;
 pub(super) use draft::replay_length;
 
 use super::Study;
-use cotenant_base::ConfigError;
 use cotenant_base::toml_file::{Reader, Table, values};
+use cotenant_base::{ConfigError, ConfigFormat};
 use cotenant_sim::Scenario;
 use draft::{Budget, Draft};
 use load::Recordings;
@@ -28,6 +28,10 @@ use quantities::{lc_ways, optional, policy};
 use std::path::Path;
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Study, ConfigError> {
+    if ConfigFormat::of(text) == Some(ConfigFormat::Experiment) && !text.contains("[[task]]") {
+        let why = "this names real programs to run; give it to `cotenant partition profile`";
+        return Err(ConfigError::about(path, why));
+    }
     let (mut reader, top) = Reader::open(text, &keys::FORMAT);
     let study = top.and_then(|top| study(&mut reader, &top, path));
     let notes = reader.finish(path)?;
