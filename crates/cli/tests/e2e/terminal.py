@@ -11,6 +11,8 @@ PROGRAM = "sh -c 'echo re$0; read line; echo got-$line; while :; do :; done' ady
 signal.alarm(60)
 shell, terminal = pty.fork()
 if shell == 0:
+    # Whatever started the tests in the background has left Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execvpe("bash", ["bash", "--norc", "-i"], {**os.environ, "HISTFILE": "", "LC_ALL": "C"})
 
 
