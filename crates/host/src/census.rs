@@ -96,9 +96,28 @@ pub fn with_descendants(
         }
     }
     let mut next = 0;
-    while let Some(process) = family.get(next) {
-        family.extend(children.remove(&process.pid).unwrap_or_default());
+    while let Some(&parent) = family.get(next) {
+        // One that is older than its parent was the child of an earlier holder of that id.
+        let claimed = children.remove(&parent.pid).into_iter().flatten();
+        family.extend(claimed.filter(|child| child.started >= parent.started));
         next += 1;
     }
     family
+}
+
+#[test]
+fn a_process_that_reuses_an_id_does_not_get_the_earlier_ones_children() {
+    let residents = [
+        (5, 1, 100),
+        (6, 5, 50),
+        (7, 5, 100),
+        (8, 6, 200),
+        (9, 7, 200),
+    ];
+    let residents = residents.map(|(pid, parent, started)| Resident {
+        process: Process { pid, started },
+        parent,
+    });
+    let family = with_descendants(&residents, |resident| resident.process.pid == 5);
+    assert_eq!(Vec::from_iter(family.iter().map(|it| it.pid)), [5, 7, 9]);
 }

@@ -100,6 +100,8 @@ impl Journal {
 
     /// Opens the journal in `state_dir`, making the folder if need be.
     pub fn open(host: Host, state_dir: &Path) -> Result<Self, JournalError> {
+        // Without it, an entry from an earlier boot could be undone on a stranger.
+        let boot = host.boot_id()?;
         let folder = state_dir.join(FOLDER);
         // Others may pass through the state folder, to reach the socket.
         for (path, mode) in [(state_dir, 0o755), (&folder, 0o700)] {
@@ -130,7 +132,7 @@ impl Journal {
             std::thread::sleep(Duration::from_millis(2));
         }
         let mut journal = Self {
-            boot: host.boot_id(),
+            boot,
             host,
             folder,
             next: AtomicU64::new(0),

@@ -211,9 +211,8 @@ impl Host {
     }
 
     /// What tells this boot from the others.
-    pub fn boot_id(&self) -> String {
-        let id = self.read("proc/sys/kernel/random/boot_id");
-        id.unwrap_or_default().trim().to_owned()
+    pub fn boot_id(&self) -> io::Result<String> {
+        Ok(self.read("proc/sys/kernel/random/boot_id")?.trim().into())
     }
 
     fn numbered(&self, folder: &str) -> impl Iterator<Item = i32> + use<> {

@@ -56,7 +56,7 @@ fn a_damaged_or_newer_entry_is_kept_and_named_and_an_old_boots_is_dropped() {
     let text = fs::read_to_string(entry(0)).unwrap();
     fs::write(
         entry(0),
-        text.replace(&Host::this().boot_id(), "another boot"),
+        text.replace(&Host::this().boot_id().unwrap(), "another boot"),
     )
     .unwrap();
     fs::write(entry(1), &text[..20]).unwrap();
@@ -125,4 +125,11 @@ fn a_child_that_inherited_our_settings_is_restored_too() {
         );
     }
     shell.wait().unwrap();
+}
+
+#[test]
+fn a_host_that_hides_its_boot_id_gets_no_journal() {
+    let root = tempfile::tempdir().unwrap();
+    let opened = Journal::open(Host::at(root.path()), &root.path().join("state"));
+    assert!(opened.is_err_and(|error| error.to_string().contains("boot_id")));
 }
