@@ -6,6 +6,7 @@ pub struct Hardware {
     pub(crate) domains: Vec<u32>,
     pub(crate) resources: Vec<Resource>,
     pub(crate) monitoring_ids: usize,
+    pub(crate) true_step: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +67,7 @@ impl Hardware {
             domains: vec![0, 1],
             resources: resources.into(),
             monitoring_ids: 192,
+            true_step: 1,
         }
     }
 
@@ -131,6 +133,12 @@ impl Hardware {
     /// With this many RMIDs, of which every group takes one.
     pub fn monitoring_ids(mut self, count: usize) -> Self {
         self.monitoring_ids = count;
+        self
+    }
+
+    /// With bandwidth limits rounded up to a step that `info` does not show.
+    pub fn true_step(mut self, step: u64) -> Self {
+        self.true_step = step;
         self
     }
 

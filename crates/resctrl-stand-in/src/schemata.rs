@@ -66,7 +66,12 @@ pub fn parse(hardware: &Hardware, text: &str) -> Result<Values, String> {
             if staged.contains_key(&(resource.name, id)) {
                 return Err(format!("Duplicate domain {id}"));
             }
-            staged.insert((resource.name, id), validate(resource, value)?);
+            let step = match resource.kind {
+                Kind::Cache { .. } => 1,
+                Kind::Bandwidth { .. } => hardware.true_step,
+            };
+            let value = validate(resource, value)?.next_multiple_of(step);
+            staged.insert((resource.name, id), value);
         }
     }
     Ok(staged)

@@ -10,14 +10,27 @@ use cotenant_host::{Host, Process};
 pub struct Args {
     #[command(flatten)]
     plan: plan::Args,
-    /// Move every thread of this process into the services' ways; can be repeated
-    #[arg(long, value_name = "PID", value_delimiter = ',')]
-    lc_pid: Vec<i32>,
-    /// Move every thread of this process into the batch jobs' ways; can be repeated
-    #[arg(long, value_name = "PID", value_delimiter = ',')]
-    be_pid: Vec<i32>,
+    /// Move these processes and their descendants into the services' ways; can be repeated
+    #[arg(long, value_name = "PID", value_parser = parse_pids)]
+    lc_pid: Vec<Pids>,
+    /// Move these processes and their descendants into the batch jobs' ways; can be repeated
+    #[arg(long, value_name = "PID", value_parser = parse_pids)]
+    be_pid: Vec<Pids>,
     #[command(flatten)]
     state: State,
+}
+
+/// One option's worth.
+type Pids = Box<[i32]>;
+
+/// Takes what `pidof` and `pgrep` print, and lists with commas.
+fn parse_pids(text: &str) -> Result<Pids, String> {
+    let words = text.split(',').flat_map(str::split_whitespace);
+    let pid = |word: &str| (word.parse()).map_err(|_| format!("{word:?} is not a process id"));
+    match words.map(pid).collect::<Result<Pids, _>>()? {
+        pids if pids.is_empty() => Err("it names no process".into()),
+        pids => Ok(pids),
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -46,7 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })
 }
 
-fn processes(pids: &[i32]) -> anyhow::Result<Vec<Process>> {
+fn processes(pids: &[Pids]) -> anyhow::Result<Vec<Process>> {
     let host = Host::this();
     let process = |&pid: &i32| match (host.owner_of(pid), host.resident(pid)) {
         (Some(owner), _) if owner != pid => Err(Exit::bad_input(format!(
@@ -57,5 +70,5 @@ fn processes(pids: &[i32]) -> anyhow::Result<Vec<Process>> {
             "no running program has the process id {pid}"
         ))),
     };
-    pids.iter().map(process).collect()
+    pids.iter().flatten().map(process).collect()
 }

@@ -24,7 +24,7 @@ pub struct Args {
 
 impl Args {
     pub(super) fn plan(&self) -> anyhow::Result<(Resctrl, Plan)> {
-        let (resctrl, asked) = (self.sysroot.open()?, self.lc_ways);
+        let (resctrl, asked) = (self.sysroot.open()?.for_partition(), self.lc_ways);
         let range = resctrl.lc_ways()?;
         let Some(ways) = u8::try_from(asked).ok().filter(|n| range.contains(n)) else {
             return Err(Exit::bad_input(Error::Ways { asked, range }));

@@ -2,7 +2,7 @@
 
 use super::{State, Sysroot};
 use crate::output;
-use cotenant_host::resctrl::{BE_GROUP, LC_GROUP};
+use cotenant_host::resctrl::{BE_GROUP, Error, LC_GROUP};
 use serde_json::json;
 
 /// Remove the groups that `apply` made, which gives their members the whole cache again
@@ -19,8 +19,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let is_this_host = args.sysroot.sysroot.is_none();
+    let mut lack = String::new();
     let resctrl = match args.sysroot.open() {
-        Err(_) if is_this_host => None,
+        Err(why) if is_this_host && matches!(why.downcast_ref(), Some(Error::Missing(_))) => {
+            lack = format!(": {why}");
+            None
+        }
         opened => Some(opened?),
     };
     let mut removed = 0;
@@ -39,7 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let report = json!({ "version": 1, "removed": removed });
     output::report(args.json, &report, || match removed {
-        0 => "There is no partition to remove.\n".into(),
+        0 => format!("There is no partition to remove{lack}.\n"),
         _ => format!("Removed {removed} group(s).\n"),
     })
 }

@@ -74,9 +74,17 @@ fn whatever_is_wrong_is_named_and_nothing_is_changed() {
     let both = format!("--lc-ways 3 --lc-pid {pid} --be-pid {pid}");
     assert_fails(apply(&rig, &both), 2, "both");
     assert_fails(apply(&rig, "--lc-ways 3 --be-pid 0"), 2, "process id 0");
+    for (list, why) in [
+        (format!("{pid} 0\n"), "process id 0"),
+        (String::new(), "no process"),
+    ] {
+        let mut command = rig.command(&["partition", "apply", "--lc-ways", "3", "--sysroot", "."]);
+        assert_fails(command.args(["--lc-pid", &list]).output(), 2, why);
+    }
     assert!(!rig.state().exists());
 
     let others = resctrl.fill_classes(1);
+    assert!((rig.succeed("partition plan --lc-ways 3 --sysroot .")).contains("no room"));
     assert_fails(apply(&rig, "--lc-ways 3"), 1, "Out of CLOSIDs");
     fs::remove_dir_all(rig.state()).unwrap();
     rig.switch_user(Some(NOBODY));

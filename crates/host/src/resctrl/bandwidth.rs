@@ -15,7 +15,8 @@ const COARSE_STEP: usize = 10;
 
 #[derive(Clone, Debug)]
 pub(super) struct Bandwidth {
-    domains: Vec<u32>,
+    /// Each domain, with the root's limit there. A task gains no bandwidth by entering our groups.
+    ceilings: Vec<(u32, u64)>,
     /// The bytes a second that 1 stands for. `None` where values are percentages.
     unit: Option<u64>,
     min: u64,
@@ -44,7 +45,7 @@ impl Bandwidth {
             ),
         };
         Ok(Some(Self {
-            domains: root.values(RESOURCE).map(|(id, _)| id).collect(),
+            ceilings: root.values(RESOURCE).collect(),
             unit,
             // AMD allows 0, which would starve a task.
             min: info("min_bandwidth")?.clamp(1, unlimited),
@@ -88,8 +89,18 @@ impl Bandwidth {
     }
 
     pub fn line(&self, percent: Option<u8>) -> Option<String> {
-        let (domains, value) = (self.domains.iter().copied(), self.value(percent)?);
-        Some(schemata::line(RESOURCE, domains, &value.to_string()))
+        let value = self.value(percent)?;
+        let domains = self
+            .ceilings
+            .iter()
+            .map(|(id, most)| (*id, value.min(*most)));
+        Some(schemata::line(RESOURCE, domains))
+    }
+
+    /// Whether a group with these schemata has less than the root in any domain.
+    pub fn is_limited(&self, schemata: &Schemata) -> bool {
+        let mut domains = schemata.values(RESOURCE).zip(&self.ceilings);
+        domains.any(|((_, value), (_, most))| value < self.unlimited.min(*most))
     }
 
     pub fn percent(&self, schemata: &Schemata) -> Option<u8> {

@@ -1,8 +1,8 @@
 //! The cache whose ways are allotted: the L3, or on a host that cannot split that, the L2.
 
-use super::files;
+use super::group::PREFIX;
 use super::schemata::{self, Schemata};
-use crate::read;
+use super::{BE_GROUP, LC_GROUP, files};
 use serde::Serialize;
 use std::io;
 use std::path::Path;
@@ -30,8 +30,10 @@ pub(super) struct Cache {
     resources: &'static [&'static str],
     pub domains: Vec<Domain>,
     pub all: u64,
-    /// The widest run of ways that no group has to itself.
+    /// The widest run of ways that are set aside for no group.
     pub usable: u64,
+    /// The same for the static partition, which its own groups do not hinder.
+    pub usable_by_partition: u64,
     /// The ways that devices fill too.
     pub shareable: u64,
     pub min_ways: u8,
@@ -56,18 +58,31 @@ impl Cache {
             domains: root.values(first).map(domain).collect(),
             all: files::info(mount, first, "cbm_mask", 16)?,
             usable: 0,
+            usable_by_partition: 0,
             shareable: files::info(mount, first, "shareable_bits", 16).unwrap_or(0),
             min_ways: files::info(mount, first, "min_cbm_bits", 10)?.clamp(1, 64) as u8,
         };
         let mut groups = files::groups(mount);
         groups.push(mount.into());
-        groups.retain(|group| {
-            let mode = read(&group.join("mode")).unwrap_or_default();
-            matches!(mode.trim(), "exclusive" | "pseudo-locked")
-        });
-        let reserved = (groups.iter()).fold(0, |ways, group| ways | cache.ways_of(group));
-        cache.usable = widest_run(cache.all & !reserved);
+        let (mut by_others, mut by_partition) = (0, 0);
+        for group in &groups {
+            *match [LC_GROUP, BE_GROUP].contains(&&*files::name(group)) {
+                true => &mut by_partition,
+                false => &mut by_others,
+            } |= cache.set_aside_for(group, mount);
+        }
+        cache.usable = widest_run(cache.all & !by_others & !by_partition);
+        cache.usable_by_partition = widest_run(cache.all & !by_others);
         Ok(Some(cache))
+    }
+
+    /// Most tools set ways aside by taking them from the root, and leave the mode alone.
+    fn set_aside_for(&self, group: &Path, root: &Path) -> u64 {
+        match files::mode(group).as_str() {
+            "exclusive" | "pseudo-locked" => self.ways_of(group),
+            _ if files::name(group).starts_with(PREFIX) => 0,
+            _ => self.ways_of(group) & !self.ways_of(root),
+        }
     }
 
     /// `L3` or `L2`.
@@ -85,7 +100,7 @@ impl Cache {
     pub fn lines(&self, ways: Option<u64>) -> impl Iterator<Item = String> {
         let mask = format!("{:x}", ways.unwrap_or(self.usable));
         let ids = || self.domains.iter().map(|domain| domain.id);
-        (self.resources.iter()).map(move |name| schemata::line(name, ids(), &mask))
+        (self.resources.iter()).map(move |name| schemata::line(name, ids().map(|id| (id, &mask))))
     }
 
     pub fn mask(&self, schemata: &Schemata) -> Option<u64> {

@@ -32,6 +32,11 @@ pub(super) fn name(folder: &Path) -> String {
     name.to_string_lossy().into_owned()
 }
 
+/// `shareable`, `exclusive`, or one of the modes of pseudo-locking.
+pub(super) fn mode(group: &Path) -> String {
+    read(&group.join("mode")).unwrap_or_default().trim().into()
+}
+
 /// A counter. It may be `Unavailable` or `Error` (`rdtgroup_mondata_show` in
 /// `arch/x86/kernel/cpu/resctrl/ctrlmondata.c`), after which it may start again from 0.
 pub(crate) fn count(file: &Path) -> Option<u64> {

@@ -2,7 +2,7 @@
 
 use super::change::Guest;
 use super::group::PREFIX;
-use super::{BE_GROUP, Group, LC_GROUP, files};
+use super::{BE_GROUP, Group, LC_GROUP, Resctrl, files};
 use crate::{Change, Host};
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -27,6 +27,14 @@ fn is_ours(group: &Path) -> bool {
         let maker = rest.split_once('-').and_then(|(pid, _)| pid.parse().ok());
         maker.is_none_or(|pid: u32| pid == std::process::id())
     })
+}
+
+impl Resctrl {
+    /// The name of the other tool's group that a thread is in, which keeps it out of ours.
+    pub fn foreign_group_of(&self, tid: i32) -> io::Result<Option<String>> {
+        let group = whereabouts(&self.mount)?.remove(&tid);
+        Ok(group.filter(|it| !is_ours(it)).map(|it| files::name(&it)))
+    }
 }
 
 impl Group {

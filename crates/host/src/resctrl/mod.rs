@@ -68,9 +68,9 @@ pub enum Error {
 /// What a group may use. The default is everything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Allotment {
-    /// A mask of the ways that it may fill. `None` is all that no other group has to itself.
+    /// A mask of the ways that it may fill. `None` is all that are set aside for no group.
     pub ways: Option<u64>,
-    /// Its share of the memory bandwidth. `None` is unlimited.
+    /// Its share of the memory bandwidth. `None` is as much as the root group has.
     pub bandwidth_percent: Option<u8>,
 }
 
@@ -80,6 +80,7 @@ pub struct Resctrl {
     mount: PathBuf,
     cache: Option<Cache>,
     bandwidth: Option<Bandwidth>,
+    is_for_partition: bool,
 }
 
 impl Resctrl {
@@ -123,6 +124,7 @@ impl Resctrl {
             mount,
             cache,
             bandwidth,
+            is_for_partition: false,
         })
     }
 
@@ -132,6 +134,16 @@ impl Resctrl {
         if let Some(bandwidth) = &mut self.bandwidth {
             bandwidth.peak = Some(bytes_per_second).filter(|peak| *peak > 0);
         }
+        self
+    }
+
+    /// Has its plans be for [`LC_GROUP`] and [`BE_GROUP`] themselves, and not for groups beside
+    /// them. Ways that those two hold are then free, and their bandwidth limits stay.
+    pub fn for_partition(mut self) -> Self {
+        if let Some(cache) = &mut self.cache {
+            cache.usable = cache.usable_by_partition;
+        }
+        self.is_for_partition = true;
         self
     }
 
@@ -150,7 +162,7 @@ impl Resctrl {
         self.cache.as_ref().map_or(1, |cache| cache.min_ways)
     }
 
-    /// The widest run of ways that no other tool's group has to itself, or why there is none.
+    /// The widest run of ways that are set aside for no other group, or why there is none.
     pub fn usable_ways(&self) -> Result<u64, Error> {
         Ok(self.cache()?.usable)
     }
@@ -187,6 +199,25 @@ impl Resctrl {
     /// Whether there is a group of this name.
     pub fn has_group(&self, name: &str) -> bool {
         files::groups(&self.mount).contains(&self.mount.join(name))
+    }
+
+    /// How many more groups the hardware has classes and monitoring ids for, if Linux tells.
+    pub fn room(&self) -> Option<u64> {
+        let mut groups = files::groups(&self.mount);
+        groups.push(self.mount.clone());
+        // A group gives both back once its region is locked.
+        groups.retain(|group| files::mode(group) != "pseudo-locked");
+        let monitors = |group: &PathBuf| 1 + files::folders(&group.join("mon_groups")).len();
+        let resources = files::folders(&self.mount.join("info"));
+        let spare = |file, used: usize| {
+            let counts = resources
+                .iter()
+                .filter_map(|at| files::count(&at.join(file)));
+            Some(counts.min()?.saturating_sub(used as u64))
+        };
+        let classes = spare("num_closids", groups.len());
+        let ids = spare("num_rmids", groups.iter().map(monitors).sum());
+        classes.into_iter().chain(ids).min()
     }
 
     /// What the group of this name may use.

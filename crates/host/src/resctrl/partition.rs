@@ -2,6 +2,7 @@
 
 use super::members::whereabouts;
 use super::{BE_GROUP, Error, Group, LC_GROUP, Plan, Resctrl, files};
+use crate::census::with_descendants;
 use crate::{Host, Journal, Process, read};
 use std::collections::HashSet;
 use std::io;
@@ -11,8 +12,8 @@ type Taken = (Group, Option<String>);
 
 impl Resctrl {
     /// Makes [`LC_GROUP`] and [`BE_GROUP`], or resizes them, and moves in every thread of the `lc`
-    /// and `be` processes. It returns the threads that stay in other tools' groups. The groups last
-    /// until the journal is restored.
+    /// and `be` processes and of their descendants. It returns the threads that stay in other tools'
+    /// groups. The groups last until the journal is restored.
     pub fn apply(
         &self,
         journal: &Journal,
@@ -27,11 +28,11 @@ impl Resctrl {
                 taken.push(self.take(journal, name)?);
             }
             for ((group, _), part) in taken.iter().zip([&plan.lc, &plan.be]) {
-                group.set(&part.allotment())?;
+                files::write_schemata(&self.mount, group.folder(), &part.schemata)?;
             }
             let mut left = Vec::new();
-            for ((group, _), processes) in taken.iter().zip([lc, be]) {
-                left.extend(enter_processes(group, processes, &mut offered)?);
+            for ((group, _), (own, others)) in taken.iter().zip([(lc, be), (be, lc)]) {
+                left.extend(enter_families(group, own, others, &mut offered)?);
             }
             Ok(left)
         };
@@ -76,16 +77,20 @@ impl Resctrl {
     }
 }
 
-fn enter_processes(
+/// A descendant that is among `others` is left out, with its own descendants.
+fn enter_families(
     group: &Group,
-    processes: &[Process],
+    own: &[Process],
+    others: &[Process],
     offered: &mut HashSet<i32>,
 ) -> io::Result<Vec<i32>> {
     let (host, mut left) = (Host::this(), Vec::new());
     // A thread that starts during a pass may inherit from one that the pass has yet to reach.
     for _ in 0..8 {
-        let alive = processes.iter().filter(|process| host.is_alive(**process));
-        let threads = alive.flat_map(|process| host.threads(process.pid));
+        let mut residents = host.residents();
+        residents.retain(|resident| !others.contains(&resident.process));
+        let family = with_descendants(&residents, |resident| own.contains(&resident.process));
+        let threads = family.iter().flat_map(|process| host.threads(process.pid));
         let new: Vec<_> = (threads.map(|thread| thread.tid))
             .filter(|tid| offered.insert(*tid))
             .collect();

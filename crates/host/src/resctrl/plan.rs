@@ -1,10 +1,11 @@
 //! A static split of the cache: the low ways to LC tasks, and the rest to BE tasks.
 
 use super::cache::{Cache, lowest};
+use super::schemata::Schemata;
 use super::{Allotment, BE_GROUP, Domain, Error, LC_GROUP, Resctrl, files};
 use std::ops::RangeInclusive;
 
-/// Two runs of ways that do not overlap. Neither side's bandwidth is limited.
+/// Two runs of ways that do not overlap. It limits neither side's bandwidth.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Plan {
@@ -16,7 +17,7 @@ pub struct Plan {
     pub lc: Part,
     /// What BE tasks get.
     pub be: Part,
-    /// Who else can fill these ways, a sentence each.
+    /// Who else can fill these ways, and what else may surprise, a sentence each.
     pub warnings: Vec<String>,
 }
 
@@ -58,8 +59,8 @@ impl Resctrl {
         match usable / 2 >= min {
             true => Ok(min..=usable - min),
             false => Err(Error::Missing(format!(
-                "only {usable} adjacent way(s) of the cache are free of exclusive groups, and each \
-                 side needs {min}; remove such a group from {}",
+                "only {usable} adjacent way(s) of the cache are not set aside for other groups, and \
+                 each side needs {min}; remove such a group from {}",
                 self.mount.display()
             ))),
         }
@@ -73,20 +74,29 @@ impl Resctrl {
             return Err(Error::Ways { asked, range });
         }
         let lc = lowest(cache.usable, lc_ways);
-        let part = |mask| Part {
+        let part = |group, mask| Part {
             mask,
-            schemata: self.schemata(&Allotment {
-                ways: Some(mask),
-                bandwidth_percent: None,
-            }),
+            schemata: match self.keeps_limit(group) {
+                true => cache.lines(Some(mask)).collect(),
+                false => self.schemata(&Allotment {
+                    ways: Some(mask),
+                    bandwidth_percent: None,
+                }),
+            },
         };
         Ok(Plan {
             cache: cache.level(),
             domains: cache.domains.clone(),
-            lc: part(lc),
-            be: part(cache.usable & !lc),
+            lc: part(LC_GROUP, lc),
+            be: part(BE_GROUP, cache.usable & !lc),
             warnings: self.warnings(cache, lc),
         })
+    }
+
+    /// Whether the operator has given this group of the partition a bandwidth limit.
+    fn keeps_limit(&self, group: &str) -> bool {
+        let schemata = Schemata::of(&self.mount.join(group)).unwrap_or_default();
+        self.is_for_partition && (self.bandwidth.iter()).any(|it| it.is_limited(&schemata))
     }
 
     fn warnings(&self, cache: &Cache, lc: u64) -> Vec<String> {
@@ -113,9 +123,16 @@ impl Resctrl {
         }
         if cache.usable != cache.all {
             warnings.push(format!(
-                "other groups have ways to themselves, so only the mask {:x} of {:x} is split",
+                "ways are set aside for other groups, so only the mask {:x} of {:x} is split",
                 cache.usable, cache.all
             ));
+        }
+        let own = [LC_GROUP, BE_GROUP].into_iter();
+        let limited = own.clone().filter(|group| self.keeps_limit(group));
+        warnings.extend(limited.map(|group| format!("{group} keeps its bandwidth limit")));
+        let lacking = own.filter(|group| !self.has_group(group)).count() as u64;
+        if self.is_for_partition && self.room().is_some_and(|room| room < lacking) {
+            warnings.push("other groups leave no room for these two, so `apply` will fail".into());
         }
         warnings
     }

@@ -2,6 +2,7 @@
 
 use crate::{failed, read};
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
@@ -50,8 +51,8 @@ impl Schemata {
     }
 }
 
-/// A line that gives every domain the same value.
-pub(super) fn line(resource: &str, domains: impl Iterator<Item = u32>, value: &str) -> String {
-    let domains: Vec<_> = domains.map(|id| format!("{id}={value}")).collect();
+/// A resource's line, from each domain's id and value.
+pub(super) fn line(resource: &str, domains: impl Iterator<Item = (u32, impl Display)>) -> String {
+    let domains: Vec<_> = domains.map(|(id, value)| format!("{id}={value}")).collect();
     format!("{resource}:{}\n", domains.join(";"))
 }

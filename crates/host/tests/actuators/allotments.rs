@@ -1,7 +1,7 @@
 //! Making resctrl groups, allotting to them and reading their counters.
 
 use crate::rig::{Rig, assert_says};
-use cotenant_host::resctrl::{Allotment, Error, Group, Resctrl};
+use cotenant_host::resctrl::{Allotment, BE_GROUP, Error, Group, LC_GROUP, Resctrl};
 use cotenant_resctrl_stand_in::Hardware;
 
 const NAME: &str = "cotenant-test";
@@ -26,7 +26,16 @@ fn a_host_without_resctrl_is_told_what_it_lacks() {
 }
 
 #[test]
-fn what_the_hardware_rounds_is_read_back_and_what_it_refuses_is_quoted() {
+fn what_the_hardware_rounds_is_read_back() {
+    let Some((rig, _stand_in)) = Rig::with(Hardware::intel().true_step(25)) else {
+        return;
+    };
+    let given = rig.group(NAME).set(&allotment(None, Some(30))).unwrap();
+    assert_eq!(given.bandwidth_percent, Some(50));
+}
+
+#[test]
+fn a_limit_goes_in_steps_and_a_refusal_is_quoted() {
     let Some((rig, stand_in)) = Rig::with(Hardware::intel()) else {
         return;
     };
@@ -155,6 +164,7 @@ fn when_others_have_every_class_or_id_nothing_of_theirs_is_taken() {
         };
         let (others, resctrl) = (stand_in.fill_classes(spare), rig.resctrl());
         let create = |name: &str| Group::create(&resctrl, &rig.journal, name);
+        assert_eq!(resctrl.room(), Some(0));
         assert!(matches!(create(NAME), Err(Error::Full { .. })));
         assert_says(create(NAME), why);
         for name in [&others[0], "cotenant-/../other"] {
@@ -203,4 +213,41 @@ fn a_plan_goes_around_exclusive_ways_and_names_who_else_fills_its_own() {
     assert_says(overlapping, "Overlaps with exclusive group");
     rig.restore();
     assert_eq!(stand_in.groups(), ["loose", "theirs"]);
+}
+
+#[test]
+fn our_groups_get_nothing_that_the_root_was_denied_for_anothers_sake() {
+    let Some((rig, stand_in)) = Rig::with(Hardware::intel()) else {
+        return;
+    };
+    rig.write("sys/fs/resctrl/database/schemata", "L3:0=780;1=780");
+    rig.write("sys/fs/resctrl/schemata", "L3:0=7f;1=7f\nMB:0=30;1=100");
+    let plan = rig.resctrl().plan(4).unwrap();
+    assert_eq!(plan.be.schemata, "L3:0=70;1=70\nMB:0=30;1=100\n");
+    rig.group(NAME).set(&allotment(None, Some(50))).unwrap();
+    assert_eq!(stand_in.schemata(NAME), "L3:0=7f;1=7f\nMB:0=30;1=50\n");
+}
+
+#[test]
+fn applying_again_keeps_the_operators_mode_and_bandwidth_limit() {
+    let Some((rig, stand_in)) = Rig::with(Hardware::intel()) else {
+        return;
+    };
+    let apply = |ways| {
+        let resctrl = rig.resctrl().for_partition();
+        let plan = resctrl.plan(ways).unwrap();
+        resctrl.apply(&rig.journal, &plan, &[], &[]).unwrap();
+        plan.warnings.join("\n")
+    };
+    apply(3);
+    rig.write("sys/fs/resctrl/schemata", "L3:0=7f8;1=7f8");
+    rig.write("sys/fs/resctrl/cotenant-lc/mode", "exclusive");
+    rig.write("sys/fs/resctrl/cotenant-be/schemata", "MB:1=20");
+    assert!(apply(2).contains("cotenant-be keeps its bandwidth limit"));
+    assert_eq!(stand_in.schemata(LC_GROUP), "L3:0=3;1=3\nMB:0=100;1=100\n");
+    assert_eq!(
+        stand_in.schemata(BE_GROUP),
+        "L3:0=7fc;1=7fc\nMB:0=100;1=20\n"
+    );
+    assert_eq!(rig.resctrl().usable_ways().unwrap(), 0x7fc);
 }

@@ -135,9 +135,23 @@ fn a_partition_that_fails_halfway_leaves_what_was_there() {
     std::fs::remove_dir(stand_in.folder().join(&others[0])).unwrap();
     apply(&first).unwrap();
     let mut bad = second;
-    bad.be.mask = 0x520;
+    bad.be.schemata = "L3:0=520\n".into();
     assert_says(apply(&bad), "non-consecutive");
     assert_eq!(stand_in.schemata(LC_GROUP), first.lc.schemata);
     assert_eq!(stand_in.schemata(BE_GROUP), first.be.schemata);
     assert_eq!(rig.entries(), 2);
+}
+
+#[test]
+fn children_that_were_there_before_follow_their_parent_unless_they_are_named() {
+    let Some((rig, stand_in)) = Rig::with(Hardware::intel()) else {
+        return;
+    };
+    let (mut shell, resctrl) = (Shell::start(), rig.resctrl());
+    let [parent, child] = [shell.pid(), shell.fork()].map(|pid| Host::this().process(pid).unwrap());
+    let plan = resctrl.plan(2).unwrap();
+    resctrl.apply(&rig.journal, &plan, &[parent], &[]).unwrap();
+    assert!(stand_in.members(LC_GROUP).contains(&child.pid));
+    (resctrl.apply(&rig.journal, &plan, &[parent], &[child])).unwrap();
+    assert_eq!(stand_in.members(BE_GROUP), [child.pid]);
 }
