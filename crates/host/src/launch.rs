@@ -35,10 +35,13 @@ impl Launch {
 
     /// Makes the calling process one of them. It is safe to call between `fork` and `exec`.
     pub fn join(&self) {
-        if let Some(inherited) = Mark::on(0) {
-            inherited.take_off(0);
-        }
-        self.mark.put_on(0);
+        self.mark.assume();
+    }
+
+    /// Whether a process that detaches from its parent is found too. It is not under a hard limit
+    /// on file locks.
+    pub fn follows_orphans() -> bool {
+        Mark::has_room()
     }
 
     /// Those that are running.

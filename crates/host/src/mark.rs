@@ -59,6 +59,18 @@ impl Mark {
         Self::fits(pid) && set(pid, self.0)
     }
 
+    /// Whether the hard limit of the calling process leaves room for a mark.
+    pub(crate) fn has_room() -> bool {
+        exchange(0, LOCKS, None).is_some_and(|limit| limit.rlim_max == libc::RLIM_INFINITY)
+    }
+
+    /// Marks the calling process, in place of any limit or mark, if it [has room](Self::has_room).
+    pub(crate) fn assume(self) {
+        if Self::has_room() {
+            set(0, self.0);
+        }
+    }
+
     /// Takes the mark off a process that has it.
     pub fn take_off(self, pid: i32) {
         if Self::on(pid) == Some(self) {

@@ -8,7 +8,7 @@ use cotenant_base::read_text;
 use cotenant_experiment::Error;
 use cotenant_experiment::harness::Site;
 use cotenant_experiment::profile::Profile;
-use cotenant_host::{Host, Journal};
+use cotenant_host::{Host, Journal, Launch};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -67,6 +67,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     for note in &profile.notes {
         output::complain(&format!("note: {note}"));
     }
+    if !Launch::follows_orphans() {
+        output::complain(
+            "note: under a hard limit on file locks (`ulimit -Hx`), a process that detaches from \
+             its parent is not ended with its trial",
+        );
+    }
     if !args.json {
         output::print(&format!("{schedule}\n"))?;
     }
@@ -76,7 +82,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Journal::open(Host::this(), &args.state_dir)?;
     }
     let signalled = Arc::new(AtomicUsize::new(0));
-    for signal in [SIGHUP, SIGINT, SIGTERM] {
+    let hang_up = (!is_under_nohup()).then_some(SIGHUP);
+    for signal in hang_up.into_iter().chain([SIGINT, SIGTERM]) {
         signal_hook::flag::register_usize(signal, signalled.clone(), signal as usize)?;
     }
     let start = Instant::now();
@@ -109,6 +116,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             .with_context(|| format!("cannot write {report:?}"))
     });
     output::report(args.json, &results, || results.to_string()).and(written)
+}
+
+fn is_under_nohup() -> bool {
+    // SAFETY: all zeros is a valid action, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(SIGHUP, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 fn explain(error: Error) -> anyhow::Error {

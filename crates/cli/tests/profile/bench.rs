@@ -155,7 +155,10 @@ impl Bench {
 
     /// Starts a profile, and returns once [`UNRULY`] is running.
     pub fn start(&self) -> Child {
-        let mut command = self.profile("");
+        self.start_as(self.profile(""))
+    }
+
+    pub fn start_as(&self, mut command: Command) -> Child {
         let child = command
             .stdout(Stdio::null())
             .stderr(Stdio::piped())

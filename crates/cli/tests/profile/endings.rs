@@ -4,6 +4,7 @@ use crate::bench::*;
 use cotenant_host::Host;
 use rustix::process::Signal;
 use std::fs;
+use std::process::Command;
 
 /// A profile that goes on until something ends it.
 fn lasting(tables: &str) -> Option<Bench> {
@@ -52,6 +53,26 @@ fn an_interrupt_leaves_nothing() {
     let child = bench.start();
     send(child.id() as i32, Signal::INT);
     assert_fails(&child.wait_with_output().unwrap(), 130, "interrupted");
+    bench.assert_clean();
+}
+
+#[test]
+fn nohup_is_heeded_and_a_soft_limit_on_locks_hides_no_orphan() {
+    let Some(bench) = lasting(ONE_CPU) else {
+        return;
+    };
+    let profile = bench.profile("");
+    let mut command = Command::new("prlimit");
+    command.args(["--locks=1024:", "nohup", COTENANT]);
+    command.args(profile.get_args()).current_dir(&bench.folder);
+    let child = bench.start_as(command);
+    send(child.id() as i32, Signal::HUP);
+    for _ in 0..2 {
+        fs::remove_file(bench.path("started")).unwrap();
+        wait_until("another trial runs", || bench.path("started").exists());
+    }
+    send(child.id() as i32, Signal::TERM);
+    assert_fails(&child.wait_with_output().unwrap(), 143, "interrupted");
     bench.assert_clean();
 }
 
@@ -145,6 +166,9 @@ fn a_host_with_room_for_one_group_only_is_left_as_it_was() {
     };
     let Some(resctrl) = bench.mount() else { return };
     let others = resctrl.fill_classes(1);
-    assert_fails(&bench.finish(""), 1, "no room for the group");
+    assert_fails(&bench.finish(""), 1, "no room for the groups");
+    bench.edit("[sweep]\nvalues = 2", ONE_CPU);
+    let results = bench.results("");
+    assert!(results["no_partitioning"].to_string().contains("no room"));
     assert_eq!(resctrl.groups(), others);
 }

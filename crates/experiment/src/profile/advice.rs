@@ -22,6 +22,32 @@ pub struct Recommendation {
     pub worse_from: Option<u64>,
     /// The share by which a tail in the flat range may be above the best.
     pub margin: f64,
+    /// What that split does to the tail, against a shared cache.
+    pub verdict: Option<Verdict>,
+}
+
+/// What partitioning does to the tail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It is lower by more than the margin.
+    Helps,
+    /// It is within the margin.
+    NoDifference,
+    /// It is higher by more than the margin.
+    Hurts,
+}
+
+impl Verdict {
+    /// `gain` is the tail in a shared cache, as a multiple of that in a partitioned one.
+    pub(super) fn of(gain: f64, margin: f64) -> Self {
+        match gain {
+            _ if gain > 1.0 + margin => Self::Helps,
+            _ if 1.0 / gain > 1.0 + margin => Self::Hurts,
+            _ => Self::NoDifference,
+        }
+    }
 }
 
 /// The typical share by which a median is above its best round. Stalls only ever lengthen a tail,
@@ -41,22 +67,25 @@ pub(super) fn recommend(curve: Curve<'_>, most: u64, tolerance: f64) -> Option<R
     };
     let best = tails().map(|tail| tail.median).reduce(f64::min)?;
     let margin = tolerance + noise(tails());
-    // One bad setting between good ones is taken for noise, and does not end the range.
-    let mut flat = curve
-        .iter()
-        .filter(|(_, tail)| tail.median <= best * (1.0 + margin));
+    let limit = best * (1.0 + margin);
+    // A setting with one good round may be bad by noise, and does not end the range.
+    let mut stretches = curve.split(|(_, tail)| tail.min > limit || tail.median.is_infinite());
+    let stretch = stretches.find(|it| it.iter().any(|(_, tail)| tail.median == best))?;
+    let mut flat = stretch.iter().filter(|(_, tail)| tail.median <= limit);
     let flat_from = flat.next()?.0;
     let flat_to = flat.next_back().map_or(flat_from, |(ways, _)| *ways);
     let is_worse =
         |(ways, tail): &&(u64, Spread)| *ways > flat_to && tail.min > best * (1.0 + tolerance);
     let worse_from = curve.iter().find(is_worse).map(|(ways, _)| *ways);
-    let ceiling = worse_from.map_or(most, |ways| ways - 1);
+    let next = curve.iter().find(|(ways, _)| *ways == flat_from + 1);
+    let has_slack = flat_from < most && next.is_none_or(|(_, tail)| tail.median <= limit);
     Some(Recommendation {
-        lc_ways: (flat_from + 1).min(ceiling),
+        lc_ways: flat_from + u64::from(has_slack),
         flat_from,
         flat_to,
         worse_from,
         margin,
+        verdict: None,
     })
 }
 
@@ -103,9 +132,18 @@ mod tests {
 
     #[test]
     fn noise_widens_the_range_and_raises_no_warning() {
-        let medians = [400., 120., 115., 190., 100., 124., 140.];
+        let medians = [400., 120., 115., 170., 100., 124., 140.];
         assert_eq!(read(&curve(&medians, 0.25)), (3, [2, 6], None));
         assert_eq!(read(&curve(&medians, 0.01)), (5, [5, 5], Some(6)));
+    }
+
+    #[test]
+    fn a_setting_that_was_measured_to_be_bad_is_never_recommended() {
+        let split = curve(&[400., 100., f64::INFINITY, 100.], 0.02);
+        assert_eq!(read(&split), (2, [2, 2], Some(3)));
+        let mut lucky_once = curve(&[100., 300., 400.], 0.0);
+        lucky_once[1].1.min = 105.;
+        assert_eq!(read(&lucky_once), (1, [1, 1], Some(3)));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! What a profile's figures mean, in sentences.
 
-use super::advice::Recommendation;
+use super::advice::{Recommendation, Verdict};
 use super::results::{Limit, Point};
 use super::schedule::Arm;
 use super::{Results, Vary};
@@ -31,38 +31,31 @@ impl Results {
             true => format!("only at {}", ways(advice.flat_to)),
             false => format!("from {} to {}", advice.flat_from, ways(advice.flat_to)),
         };
+        let step = match advice.verdict {
+            Some(Verdict::Hurts) => "Leave the cache shared".into(),
+            _ => format!(
+                "Give the service {}{}: `cotenant partition apply --lc-ways {}`",
+                ways(advice.lc_ways),
+                size.unwrap_or_default(),
+                advice.lc_ways
+            ),
+        };
+        let margin = percent(advice.margin);
         let mut found = vec![format!(
-            "The {tail} is within {} of its best {range}. Give the service {}{}: `cotenant partition \
-             apply --lc-ways {}`.",
-            percent(advice.margin),
-            ways(advice.lc_ways),
-            size.unwrap_or_default(),
-            advice.lc_ways,
+            "The {tail} is within {margin} of its best {range}. {step}."
         )];
-        let measured = [advice.lc_ways, advice.flat_from].map(Some).into_iter();
-        let point = measured
-            .filter_map(|ways| self.at(Arm::Partitioned, ways))
-            .next();
-        found.extend(point.and_then(|point| self.gain(point)));
+        found.extend(self.nearest(advice).and_then(|point| self.compare(point)));
         found
     }
 
     /// What partitioning does at a point, against sharing the cache.
-    fn gain(&self, point: &Point) -> Option<String> {
-        let shared = self.at(Arm::Contended, point.setting)?;
-        let (ratio, same) = (shared.tail()? / point.tail()?, 1.0 + self.margin());
-        let effect = match ratio {
-            _ if ratio.is_infinite() => {
-                "lets the service keep up, which it otherwise cannot".into()
-            }
-            _ if ratio > same => format!("makes the tail {} lower", Unit::Factor.show(ratio)),
-            _ if 1.0 / ratio > same => {
-                format!(
-                    "makes the tail {} higher, so it is better left off",
-                    Unit::Factor.show(1.0 / ratio)
-                )
-            }
-            _ => "makes no difference to the tail".into(),
+    fn compare(&self, point: &Point) -> Option<String> {
+        let (shared, gain) = (self.at(Arm::Contended, point.setting)?, self.gain(point)?);
+        let effect = match Verdict::of(gain, self.margin()) {
+            _ if gain.is_infinite() => "lets the service keep up, which it otherwise cannot".into(),
+            Verdict::Helps => format!("makes the tail {} lower", Unit::Factor.show(gain)),
+            Verdict::Hurts => format!("makes the tail {} higher", Unit::Factor.show(1.0 / gain)),
+            Verdict::NoDifference => "makes no difference to the tail".into(),
         };
         let jobs = self.batch.iter().zip(point.batch.iter().zip(&shared.batch));
         let kept = jobs.filter_map(|(job, (apart, shared))| {
@@ -119,6 +112,12 @@ impl Results {
             if self.sweep.values.len() > 1 && self.sweep.values.last() == Some(&advice.flat_from) {
                 warnings.push("The tail is still falling at the end of the sweep.".into());
             }
+        }
+        if (self.of(Arm::Alone)).any(|point| point.tail().is_some_and(f64::is_infinite)) {
+            warnings.push(
+                "Where the service could not keep up even alone, nothing is compared with it."
+                    .into(),
+            );
         }
         if self.noise > self.sweep.tolerance {
             warnings.push(format!(

@@ -16,7 +16,7 @@ mod sweep;
 mod tests;
 mod zipf;
 
-pub use advice::Recommendation;
+pub use advice::{Recommendation, Verdict};
 pub use results::Results;
 pub use schedule::Schedule;
 pub use sweep::{Sweep, Tail, Vary};

@@ -5,6 +5,7 @@ use crate::Error;
 use crate::harness::Enclosure;
 use cotenant_base::Class;
 use cotenant_host::resctrl::{self, Group, LC_GROUP, Part, Resctrl};
+use cotenant_host::sched::Thread;
 use cotenant_host::{Host, Journal};
 use std::io;
 use std::ops::RangeInclusive;
@@ -24,13 +25,10 @@ impl Cache {
             true => Resctrl::at(host.root())?,
             false => Resctrl::open(host)?,
         };
-        if rustix::fs::access(resctrl.mount(), rustix::fs::Access::WRITE_OK).is_err() {
-            return Err(resctrl::Error::Missing(format!(
-                "this user cannot make groups in {}; run as root",
-                resctrl.mount().display()
-            )));
-        }
         let (fewest, most) = resctrl.lc_ways()?.into_inner();
+        if let Some(obstacle) = obstacle(&resctrl, resctrl.plan(fewest)?.cache)? {
+            return Err(resctrl::Error::Missing(obstacle));
+        }
         let facts = CacheFacts {
             ways: resctrl.ways().unwrap_or_default().into(),
             most_lc_ways: most.into(),
@@ -78,6 +76,29 @@ impl Cache {
     }
 }
 
+/// What would keep a trial from splitting the last-level cache, and what to do about it.
+fn obstacle(resctrl: &Resctrl, level: &str) -> io::Result<Option<String>> {
+    let mount = resctrl.mount().display();
+    Ok(if level != "L3" {
+        Some(format!(
+            "this host can split only its {level} caches, and a profile is of the L3"
+        ))
+    } else if rustix::fs::access(resctrl.mount(), rustix::fs::Access::WRITE_OK).is_err() {
+        Some(format!(
+            "this user cannot make groups in {mount}; run as root"
+        ))
+    } else if resctrl.room().is_some_and(|room| room < 2) {
+        Some(format!(
+            "{mount} has no room for the groups of a trial; remove others, with the tools that \
+             made them"
+        ))
+    } else {
+        (resctrl.foreign_group_of(Thread::current().tid)?).map(|group| {
+            format!("this process is in the resctrl group {group:?}; start it from outside")
+        })
+    })
+}
+
 /// If it is dropped and not removed, it stays until the journal is restored.
 pub(super) struct Partition {
     service: Group,
@@ -113,7 +134,7 @@ impl Enclosure for Partition {
             None => Ok(()),
             Some(tid) => Err(io::Error::other(format!(
                 "thread {tid} is in another tool's resctrl group, so the cache cannot be \
-                 partitioned; start the profile from outside that group"
+                 partitioned"
             ))),
         }
     }

@@ -1,6 +1,6 @@
 //! What a profile measured, which is also its JSON.
 
-use super::advice::{self, Recommendation};
+use super::advice::{self, Recommendation, Verdict};
 use super::schedule::{Arm, Schedule};
 use super::{HotSet, Sweep, Vary};
 use crate::Spread;
@@ -182,8 +182,12 @@ impl Results {
                     .of(Arm::Partitioned)
                     .filter_map(|it| it.setting.zip(it.tail_us));
                 let curve = Vec::from_iter(curve);
-                self.recommendation =
-                    advice::recommend(&curve, cache.most_lc_ways, self.sweep.tolerance);
+                let advice = advice::recommend(&curve, cache.most_lc_ways, self.sweep.tolerance);
+                self.recommendation = advice.map(|advice| Recommendation {
+                    verdict: (self.nearest(&advice).and_then(|point| self.gain(point)))
+                        .map(|gain| Verdict::of(gain, self.margin())),
+                    ..advice
+                });
             }
             None => {
                 let arms = [Arm::Contended, Arm::Partitioned].into_iter();
@@ -216,8 +220,20 @@ impl Results {
             .find(|point| point.setting.is_none() || point.setting == setting)
     }
 
-    /// A point's tail, as a multiple of the service's own.
+    /// The point that was recommended, or the one below if that was not measured.
+    pub(super) fn nearest(&self, advice: &Recommendation) -> Option<&Point> {
+        let at = |ways| self.at(Arm::Partitioned, Some(ways));
+        at(advice.lc_ways).or(at(advice.flat_from))
+    }
+
+    /// The tail in a shared cache, as a multiple of a point's.
+    pub(super) fn gain(&self, point: &Point) -> Option<f64> {
+        Some(self.at(Arm::Contended, point.setting)?.tail()? / point.tail()?)
+    }
+
+    /// A point's tail, as a multiple of the service's own, if the service kept up alone.
     pub(super) fn against_alone(&self, point: &Point) -> Option<f64> {
-        Some(point.tail()? / self.at(Arm::Alone, point.setting)?.tail()?)
+        let alone = self.at(Arm::Alone, point.setting)?.tail();
+        Some(point.tail()? / alone.filter(|tail| tail.is_finite())?)
     }
 }

@@ -185,7 +185,26 @@ fn a_sweep_of_ways_says_what_to_apply_and_what_that_gains() {
             .to_string()
             .contains("makes no difference")
     );
-    assert!(ways("job", 30.0).to_string().contains("better left off"));
+}
+
+#[test]
+fn a_split_that_is_worse_than_sharing_is_not_advised() {
+    let results = ways("job", 30.0);
+    let text = results.to_string();
+    assert!(text.contains("Leave the cache shared") && !text.contains("apply"));
+    assert_eq!(json!(results)["recommendation"]["verdict"], "hurts");
+}
+
+#[test]
+fn nothing_holds_against_a_service_that_is_overloaded_alone() {
+    let sweep = "[sweep]\nvary = 'batch_cpus'\nvalues = 1";
+    let tails = [
+        (Arm::Alone, None, f64::INFINITY),
+        (Arm::Contended, Some(1), 900.0),
+    ];
+    let results = results(&format!("{LEAST}{sweep}"), &tails);
+    assert_eq!(results.findings, [""; 0]);
+    assert!(results.warnings[0].contains("even alone"));
 }
 
 #[test]
