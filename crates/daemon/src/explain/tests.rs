@@ -121,7 +121,7 @@ fn grants_and_revocations_give_their_signal_and_its_value() {
     check(
         revoked(Cause::Restrained { held: 1, cpus: 0 }),
         "revoked pauses 1.0 0.0 cpus",
-        "Revoked CPU 3 from a because it held 1 and paired pauses allow it no CPU.",
+        "Revoked CPU 3 from a because it held 1 and is being held back to no CPU.",
     );
 }
 
