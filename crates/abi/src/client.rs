@@ -94,6 +94,9 @@ pub enum CallError {
         .0.display()
     )]
     Silent(PathBuf),
+    /// The daemon has no time or room for the request just now.
+    #[error("the daemon is busy: {0}")]
+    Busy(String),
     /// The daemon said no.
     #[error("the daemon refused: {0}")]
     Refused(String),
@@ -101,7 +104,7 @@ pub enum CallError {
 
 /// A reply, with what came along.
 pub struct Answer {
-    /// The reply, which is not [`Reply::Error`].
+    /// The reply, which is neither [`Reply::Error`] nor [`Reply::Busy`].
     pub reply: Reply,
     /// The descriptors that it carried.
     pub fds: Vec<OwnedFd>,
@@ -120,6 +123,10 @@ pub fn call(
             reply: Reply::Error { message },
             ..
         }) => Err(CallError::Refused(message)),
+        Ok(Answer {
+            reply: Reply::Busy { message },
+            ..
+        }) => Err(CallError::Busy(message)),
         Ok(answer) => Ok(answer),
         Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
             Err(CallError::Silent(path.into()))

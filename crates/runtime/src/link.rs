@@ -109,7 +109,9 @@ impl Link {
             }
             match self.register() {
                 Ok(daemon) => (connection, complained) = (Some(daemon), false),
-                Err(CallError::Refused(why)) if !std::mem::replace(&mut complained, true) => {
+                Err(CallError::Refused(why) | CallError::Busy(why))
+                    if !std::mem::replace(&mut complained, true) =>
+                {
                     let (name, why) = (printable(&self.name), printable(&why));
                     let _ = writeln!(
                         std::io::stderr(),

@@ -97,6 +97,7 @@ fn replies() -> Vec<Vec<u8>> {
         json!({"reply": "admitted", "name": "a", "cpus": 2, "stoppable": false}),
         json!({"reply": "declared", "names": ["a"]}),
         json!({"reply": "status", "status": status}),
+        json!({"reply": "busy", "message": "later"}),
         json!({"reply": "error", "message": "no"}),
     ])
 }

@@ -159,6 +159,11 @@ pub enum Reply {
         /// What they are.
         terms: Terms,
     },
+    /// The request was not looked at, and may succeed later.
+    Busy {
+        /// Why, for a person.
+        message: String,
+    },
     /// The request was malformed or refused.
     Error {
         /// Why, for a person.

@@ -2,13 +2,17 @@
 
 use crate::puppet::*;
 use crate::rig::*;
+use cotenant_abi::protocol::{self, Inbox, Reply, Request};
 use cotenant_host::Host;
 use cotenant_host::cgroup::Tree;
 use cotenant_host::sched::{SchedClass, cpu_time};
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+use std::io::Write;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 /// A busy job that is frozen nine tenths of the time.
 struct Job {
@@ -369,4 +373,20 @@ fn a_suspended_daemon_is_continued_by_its_guardian_with_its_tasks() {
     job.await_work();
     job.await_pause();
     assert_eq!(rig.status().tasks.len(), 1);
+}
+
+#[test]
+fn a_request_that_waited_through_a_long_suspension_is_answered() {
+    let rig = Rig::on_one_cpu().started(&[]);
+    let mut connection = UnixStream::connect(rig.socket()).unwrap();
+    // Connections are accepted in order, so the daemon has that one after this.
+    rig.status();
+    rig.suspend_daemon();
+    let request = protocol::encode(&Request::Status);
+    connection.write_all(&request).unwrap();
+    // Longer than a client is given to send its request.
+    std::thread::sleep(Duration::from_millis(5100));
+    rig.resume_daemon();
+    let reply = Inbox::default().receive(&connection, usize::MAX).unwrap();
+    assert!(matches!(reply, Reply::Status { .. }), "{reply:?}");
 }

@@ -2,6 +2,7 @@
 
 use crate::rig::*;
 use crate::rogue::{cast, part, register, repeat, say_ready};
+use cotenant_abi::client::CallError;
 use cotenant_abi::protocol::{self, Request};
 use cotenant_abi::target::Target;
 use cotenant_abi::{Region, client, now};
@@ -117,4 +118,23 @@ fn a_flood_holds_up_nobody_else_and_does_not_fill_the_log() {
             );
         }
     }
+}
+
+#[test]
+fn a_runtime_that_starts_in_a_flood_serves_and_registers_later() {
+    let rig = Rig::on_one_cpu().started(&[]);
+    let connect = |_| UnixStream::connect(rig.socket()).unwrap();
+    let mut flood = Vec::new();
+    wait_until("the daemon is busy", || {
+        flood = Vec::from_iter((0..256).map(connect));
+        let answer = client::call(&rig.socket(), &Request::Status, None);
+        matches!(answer, Err(CallError::Busy(_)))
+    });
+    let mut cache = Cache::start(&mut rig.command(&[]));
+    cache.assert_serves();
+    drop(flood);
+    wait_until("there is room", || {
+        client::call(&rig.socket(), &Request::Status, None).is_ok()
+    });
+    wait_until("it has registered", || rig.status().tasks.len() == 1);
 }

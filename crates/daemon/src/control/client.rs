@@ -22,6 +22,7 @@ enum Stage {
 pub(super) struct Client {
     pub connection: UnixStream,
     pub uid: u32,
+    /// When its stage began.
     pub since: Nanos,
     /// Set once it has sent a request that does more than look.
     pub has_asked_for_change: bool,
@@ -63,7 +64,12 @@ impl Client {
     }
 
     pub fn reply_with(&mut self, reply: Rc<[u8]>) {
-        self.stage = Stage::Sending(reply, 0);
+        self.begin(Stage::Sending(reply, 0));
+    }
+
+    /// Each stage has its own time, so a daemon that was held up still answers what came meanwhile.
+    fn begin(&mut self, stage: Stage) {
+        (self.stage, self.since) = (stage, cotenant_abi::now());
     }
 
     /// Does what can be done without waiting. Returns whether there is more to come.
@@ -111,7 +117,7 @@ impl Client {
     ) -> Option<Reply> {
         let admitted = match request {
             Request::Status | Request::Explain { .. } | Request::ServiceTimes { .. } => {
-                self.stage = Stage::Waiting(request.into());
+                self.begin(Stage::Waiting(request.into()));
                 return None;
             }
             Request::Trace {

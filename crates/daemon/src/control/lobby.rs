@@ -22,6 +22,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 const CONNECTIONS_PER_USER: usize = 256;
 /// For all ordinary users together.
 const ORDINARY_CONNECTIONS: usize = 1024;
+/// For each of sending the request, waiting for a round, and taking the reply.
 const PATIENCE: Nanos = Nanos::from_millis(5000);
 /// Serving ordinary users stops after this long, for root's requests and the chores.
 const STINT: Nanos = Nanos::from_millis(5);
@@ -39,8 +40,8 @@ pub(super) struct Lobby {
     tabs: Tabs,
 }
 
-fn refuse(connection: &UnixStream, message: String) {
-    let reply = protocol::encode(&Reply::Error { message });
+fn turn_away(connection: &UnixStream, message: String) {
+    let reply = protocol::encode(&Reply::Busy { message });
     let _ = protocol::send(connection, &reply, &[]);
 }
 
@@ -64,8 +65,8 @@ impl Lobby {
     /// Adds what to wait for: the socket, and then each client. Returns until when at the latest.
     pub fn watch<'a>(&'a self, fds: &mut Vec<PollFd<'a>>) -> Nanos {
         let now = now();
-        let oldest = self.clients.first();
-        let mut due = oldest.map_or(Nanos::NEVER, |client| client.since + PATIENCE);
+        let oldest = self.clients.iter().map(|client| client.since).min();
+        let mut due = oldest.map_or(Nanos::NEVER, |since| since + PATIENCE);
         let mut from = |time: Nanos, flags| match time <= now {
             true => flags,
             false => {
@@ -111,11 +112,12 @@ impl Lobby {
                 spent += now() - start;
                 stays
             };
+            let is_rationed = client.is_reading() && (is_held || !events.is_empty());
             if stays && now() - client.since < PATIENCE {
                 self.clients.push(client);
-            } else if stays && client.is_reading() && (is_held || !events.is_empty()) {
+            } else if stays && (is_rationed || client.question().is_some()) {
                 let message = "this user has made too many requests lately; try again";
-                refuse(&client.connection, message.into());
+                turn_away(&client.connection, message.into());
             }
         }
         if !events[0].is_empty() {
@@ -162,7 +164,7 @@ impl Lobby {
                     (*count, ordinary) = (*count + 1, ordinary + usize::from(is_ordinary));
                     self.clients.push(Client::new(connection, peer.uid));
                 }
-                Err(message) => refuse(&connection, message),
+                Err(message) => turn_away(&connection, message),
             }
         }
         if rests {
