@@ -19,7 +19,8 @@ fn cpu_idle_ranks_nested_cgroups_and_is_restored_after_a_kill() {
     let [web, jobs, deep] = ["services/web", "jobs", "jobs/deep"].map(|path| tree.add(path));
     cgroup::set_weight(&jobs, "777").unwrap();
     let mut rig = Rig::on_one_cpu().started(&["--no-real-time"]);
-    let mut batch = compute_in(&deep, rig.run_own("batch", "--class be"));
+    // On a busy host, a relief would last so long here that it gave the job a quarter of the CPU.
+    let mut batch = compute_in(&deep, rig.run_own("batch", "--class be --min 0"));
     let mut service = compute_in(&web, rig.run_own("service", "--class lc --guaranteed 1"));
     rig.await_task("batch", "is in an idle cgroup", |task| {
         task.priority == Priority::IdleCgroup
