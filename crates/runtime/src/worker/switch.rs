@@ -77,7 +77,19 @@ impl Worker {
             Pause::WaitFirst(first, mutex) => self.settle_first_waiter(thread, first, mutex),
             Pause::Wait(bucket) => bucket.unlock(),
             Pause::Yield => self.push(thread, self.slot.request_since.get()),
+            Pause::Exit => self.retire(thread),
+            Pause::Join(state) => self.settle_joiner(thread, state),
             _ => self.settle_otherwise(thread),
+        }
+    }
+
+    #[inline(always)]
+    fn settle_joiner(&self, thread: &'static Thread, state: NonNull<AtomicPtr<Thread>>) {
+        let (free, own) = (std::ptr::null_mut(), std::ptr::from_ref(thread).cast_mut());
+        // SAFETY: the word lives until the thread goes on, which the exchange may let it.
+        let stored = unsafe { state.as_ref() }.compare_exchange(free, own, AcqRel, Acquire);
+        if stored.is_err() {
+            self.push(thread, self.slot.request_since.get());
         }
     }
 
@@ -114,14 +126,7 @@ impl Worker {
         let start_timer = |due| shared.timers.start(self.index, thread, due, shared.slots());
         match thread.pause.get() {
             Pause::Exit => self.retire(thread),
-            Pause::Join(state) => {
-                let (free, own) = (std::ptr::null_mut(), std::ptr::from_ref(thread).cast_mut());
-                // SAFETY: the word lives until the thread goes on, which the exchange may let it.
-                let stored = unsafe { state.as_ref() }.compare_exchange(free, own, AcqRel, Acquire);
-                if stored.is_err() {
-                    self.push(thread, now);
-                }
-            }
+            Pause::Join(state) => self.settle_joiner(thread, state),
             Pause::Park if thread.finish_parking() => {}
             Pause::Park | Pause::Yield => self.push(thread, now),
             Pause::Wait(bucket) => bucket.unlock(),
