@@ -7,6 +7,7 @@ use cotenant_abi::client::{self, CallError};
 use cotenant_abi::protocol::{Request, WorkerInfo};
 use cotenant_base::{TaskSpec, printable};
 use rustix::event::{PollFd, PollFlags, Timespec};
+use std::collections::HashSet;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -87,7 +88,8 @@ impl Link {
 
     /// Keeps the task registered whenever there is a daemon, until the runtime ends.
     pub fn maintain(self, mut connection: Option<UnixStream>) {
-        let mut complained = false;
+        // The kinds of refusal that have been reported since the task was last registered.
+        let mut reported = HashSet::new();
         loop {
             let lifeline = PollFd::new(&self.lifeline, PollFlags::IN);
             let waited = match &connection {
@@ -108,11 +110,14 @@ impl Link {
                 continue;
             }
             match self.register() {
-                Ok(daemon) => (connection, complained) = (Some(daemon), false),
-                Err(CallError::Refused(why) | CallError::Busy(why))
-                    if !std::mem::replace(&mut complained, true) =>
+                Ok(daemon) => {
+                    connection = Some(daemon);
+                    reported.clear();
+                }
+                Err(ref error @ (CallError::Refused(ref why) | CallError::Busy(ref why)))
+                    if reported.insert(std::mem::discriminant(error)) =>
                 {
-                    let (name, why) = (printable(&self.name), printable(&why));
+                    let (name, why) = (printable(&self.name), printable(why));
                     let _ = writeln!(
                         std::io::stderr(),
                         "cotenant: {name} runs unmanaged, as the daemon refused it: {why}"

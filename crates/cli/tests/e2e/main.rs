@@ -2,6 +2,7 @@
 
 mod allocation;
 mod attach;
+mod busy;
 mod c_api;
 mod calibrate;
 mod commands;

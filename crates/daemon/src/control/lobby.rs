@@ -83,9 +83,11 @@ impl Lobby {
         due
     }
 
-    /// Takes what has happened to each of those.
+    /// Takes what has happened to each of those. Patience is judged at `began`, the start of this pass of
+    /// the control loop, so every client gets a whole pass after its deadline, wherever the daemon was held up.
     pub fn serve(
         &mut self,
+        began: Nanos,
         events: &[PollFlags],
         registry: &mut Registry,
         recorder: &mut Recorder,
@@ -95,7 +97,7 @@ impl Lobby {
             .into_iter()
             .zip(&events[1..])
         {
-            let (uid, is_held) = (client.uid, self.turn_of(&client) > now());
+            let (uid, is_held) = (client.uid, self.turn_of(&client) > began);
             let stays = if events.is_empty() {
                 true
             } else if is_trusted(uid) {
@@ -105,15 +107,15 @@ impl Lobby {
             } else if is_held || spent >= STINT {
                 true
             } else {
-                let (start, begun) = (now(), own_cpu_time());
+                let (start, worked) = (now(), own_cpu_time());
                 let stays = client.advance(registry, recorder);
                 let is_change = std::mem::take(&mut client.has_asked_for_change);
-                self.tabs.charge(uid, own_cpu_time() - begun, is_change);
+                self.tabs.charge(uid, own_cpu_time() - worked, is_change);
                 spent += now() - start;
                 stays
             };
             let is_rationed = client.is_reading() && (is_held || !events.is_empty());
-            if stays && now() - client.since < PATIENCE {
+            if stays && began < client.since + PATIENCE {
                 self.clients.push(client);
             } else if stays && (is_rationed || client.question().is_some()) {
                 let message = "this user has made too many requests lately; try again";

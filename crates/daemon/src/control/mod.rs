@@ -104,6 +104,7 @@ impl Control {
                 std::thread::sleep(BACK_OFF);
                 continue;
             }
+            let began = cotenant_abi::now();
             let due = registry.do_chores()?.min(notifier.tend(registry));
             let due = due.min(self.recorder.tend(registry));
             let due = due.min(self.viewers.serve(&mut self.lobby.clients, registry));
@@ -143,7 +144,7 @@ impl Control {
             }
             let ended = tasks.into_iter().zip(ended).filter(|it| !it.1.is_empty());
             registry.on_lifelines(ended.map(|(task, _)| task));
-            self.lobby.serve(lobby, registry, &mut self.recorder);
+            self.lobby.serve(began, lobby, registry, &mut self.recorder);
             if scraped {
                 desk.answer(registry.status());
             }

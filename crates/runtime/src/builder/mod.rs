@@ -30,7 +30,14 @@ pub enum Error {
     Refused(String),
     /// Linux would not provide a thread, memory or a descriptor.
     #[error("cannot start the runtime: {0}")]
-    System(#[from] io::Error),
+    System(io::Error),
+}
+
+// `#[from]` would also make the cause a `source`, and a report of the whole chain would say it twice.
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        Self::System(cause)
+    }
 }
 
 /// Starts a runtime. By default it is an LC task with no guarantee that may use every CPU.

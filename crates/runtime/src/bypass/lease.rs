@@ -8,6 +8,11 @@ use cotenant_base::{XdpSetting, printable};
 use std::io::{self, Write};
 use std::net::UdpSocket;
 use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// Queues are only had at the start, so a busy daemon is asked again for this long.
+const PERSISTENCE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_millis(100);
 
 /// Sets queues up in this process, in place of the daemon.
 pub type Leaser = fn(&XdpSetting) -> Result<Lease, Error>;
@@ -22,7 +27,7 @@ pub(crate) fn open(
     let socket = socket.map_or_else(client::default_socket, Path::to_owned);
     let lease = match leaser {
         Some(leaser) => leaser(setting)?,
-        None => match xdp::request(&socket, setting) {
+        None => match request(&socket, setting) {
             Ok(lease) => lease,
             Err(CallError::Refused(why)) => return Err(Error::Refused(why)),
             Err(absent) => return do_without(setting, &absent).map(|()| None),
@@ -30,6 +35,16 @@ pub(crate) fn open(
     };
     lease.link.warnings.iter().for_each(|warning| note(warning));
     Ok(Some(Network::new(lease.open()?, setting, workers)?))
+}
+
+fn request(socket: &Path, setting: &XdpSetting) -> Result<Lease, CallError> {
+    let deadline = Instant::now() + PERSISTENCE;
+    loop {
+        match xdp::request(socket, setting) {
+            Err(CallError::Busy(_)) if Instant::now() < deadline => std::thread::sleep(RETRY),
+            answer => return answer,
+        }
+    }
 }
 
 fn do_without(setting: &XdpSetting, absent: &CallError) -> Result<(), Error> {
